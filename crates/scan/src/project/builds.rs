@@ -3,6 +3,7 @@
 use super::File;
 use crate::files::{Format, ancestors, file_name, parent};
 use crate::hit::{Tie, When};
+use crate::python::syntax::mentions;
 use crate::rules::kernels::EXTENSION_BUILD;
 use crate::rules::native::CpuCode;
 
@@ -37,6 +38,9 @@ pub fn settle(files: &mut [File]) {
 
 fn build_of(script: &File, files: &[File]) -> Build {
     let traits = script.outline.traits;
+    if !script.format.is_python() && !script.outline.extensions.is_empty() && has_cpu_build(script, files) {
+        return Build::CpuHalf;
+    }
     if !script.format.is_python() || !traits.builds_without_cuda && script.outline.extensions.is_empty() {
         return Build::NeedsCuda;
     }
@@ -46,6 +50,17 @@ fn build_of(script: &File, files: &[File]) -> Build {
         return if best == Some(CpuCode::Refuses) { Build::Stub } else { Build::CpuHalf };
     }
     if !traits.names_cuda_source && is_plain_cpp(folder, files) { Build::PlainCpp } else { Build::NeedsCuda }
+}
+
+/// Whether CMake builds the module that `source` binds without CUDA too, from code that does the work.
+fn has_cpu_build(source: &File, files: &[File]) -> bool {
+    let mut lists =
+        files.iter().filter(|it| it.format == Format::CMake && is_below(parent(&it.path), &source.path));
+    let Some(outermost) = lists.clone().min_by_key(|it| it.path.len()) else { return false };
+    lists.clone().any(|it| it.outline.traits.builds_without_cuda)
+        && lists.all(|it| it.hits.iter().all(|hit| !hit.impact.asks_for_action()))
+        && below(parent(&outermost.path), files)
+            .any(|it| it.cpu_code == CpuCode::Computes && mentions(&it.path, &["cpu"]))
 }
 
 /// The packages that build a module of their own without CUDA, whatever an extension of the same name elsewhere needs.

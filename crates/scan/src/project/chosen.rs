@@ -14,6 +14,9 @@ use crate::python::syntax::mentions;
 const NOT_MODELS: &[&str] =
     &["loss", "criteri", "metric", "data", "augment", "transforms", "callback", "lpips"];
 
+/// What a loader adds to a setting to find its file: `--model gan` for `gan_model.py`.
+const ROLES: &[&str] = &["_model", "_net", "_network", "_arch", "_trainer"];
+
 /// Code that needs CUDA and is run because of a setting.
 #[derive(Debug, Clone)]
 pub struct Chosen {
@@ -114,7 +117,11 @@ impl<'a> Names<'a> {
             let is_loaded =
                 folders.iter().any(|folder| !folder.is_empty() && parent(module).ends_with(folder));
             if is_loaded && !mentions(module, NOT_MODELS) {
-                names.members.entry(file_name(module).to_lowercase()).or_default().push(index);
+                let name = file_name(module).to_lowercase();
+                let word = ROLES.iter().find_map(|role| name.strip_suffix(role)).map(str::to_owned);
+                word.into_iter()
+                    .chain([name])
+                    .for_each(|name| names.members.entry(name).or_default().push(index));
             }
             for definition in file.outline.definitions.iter().filter(|it| it.class.is_none()) {
                 for name in [&definition.name].into_iter().chain(&definition.aliases) {
@@ -194,8 +201,18 @@ impl<'a> Names<'a> {
         meant
             .into_iter()
             .flat_map(blocks)
-            .chain(members.into_iter().flatten().map(|&file| top(file)))
+            .chain(members.into_iter().flatten().flat_map(|&file| self.namesake(file).chain([top(file)])))
             .collect()
+    }
+
+    /// The class that a loader takes from a module: `GanModel` from `gan_model.py`.
+    fn namesake(&self, file: usize) -> impl Iterator<Item = Node> {
+        let bare = |name: &str| name.replace('_', "").to_lowercase();
+        let name = bare(file_name(self.files[file].module()));
+        let definitions = self.files[file].outline.definitions.iter();
+        definitions
+            .filter(move |it| it.class.is_none() && bare(&it.name) == name)
+            .map(move |it| self.graph.node(file, it.block))
     }
 
     /// The settings may leave out the first packages of a name.

@@ -36,7 +36,8 @@ impl Project {
         ["train", "main", "pretrain", "finetune"]
             .iter()
             .any(|start| stem.trim_start_matches("run_").starts_with(start) && !stem.contains("util"))
-            || stem.ends_with("_main")
+            || ["_main", "_train"].iter().any(|end| stem.ends_with(end))
+            || stem.contains("training_script")
             || matches!(stem, "exp_runner" | "plain_train_net")
             || stem == "run" && !has_training_beside()
     }

@@ -123,6 +123,9 @@ impl File {
             Format::CudaSource => {
                 self.defies_translation = native::defies_translation(source);
                 self.outline.extensions.extend(native::module_name(source));
+                if mentions(self.stem(), &["cpu"]) && !source.text.contains("__global__") {
+                    self.cpu_code = native::cpu_code(&self.path, source, false);
+                }
                 vec![native::cuda_source(source)]
             }
             Format::NativeSource => {
@@ -138,7 +141,10 @@ impl File {
                 self.operators = operators::read(source);
                 headers
             }
-            Format::CMake => native::cmake(source),
+            Format::CMake => {
+                self.outline.traits.builds_without_cuda = native::cmake_goes_on_without_cuda(source);
+                native::cmake(source)
+            }
             Format::Shell => {
                 self.choices = choices::of_commands(source);
                 scripts::script(source, target)

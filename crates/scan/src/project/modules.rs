@@ -165,7 +165,9 @@ impl<'a> Modules<'a> {
             });
         }
         // What is left was put on the path by hand, or installed from a subfolder.
-        let holders = self.holders.get(parts[0]).filter(|_| !is_installed())?.iter();
+        let is_compiled =
+            || self.files.iter().flat_map(|file| &file.outline.extensions).any(|name| name == parts[0]);
+        let holders = self.holders.get(parts[0]).filter(|_| !is_installed() && !is_compiled())?.iter();
         let is_plausible = |holder: &&&str| {
             file.outline.traits.extends_path
                 || ancestors(&file.path).any(|folder| folder == **holder)

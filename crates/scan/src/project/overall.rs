@@ -4,6 +4,7 @@ use portproof_model::Target;
 use portproof_model::scan::{Impact, Route};
 use rustc_hash::FxHashSet;
 
+use super::builds::Build;
 use super::route::{Judged, deciding, first_few};
 use super::{Placed, Project};
 use crate::files::parent;
@@ -92,7 +93,9 @@ impl Project {
             .collect();
         let is_native =
             |placed: &&Placed| placed.hit.when == When::KernelIsNeeded && placed.impact == Impact::Blocks;
-        if principal.is_empty() && self.target != Target::Rocm && obstacles.iter().any(is_native) {
+        let has_other_build =
+            self.target == Target::Rocm || self.files.iter().any(|file| file.build == Build::CpuHalf);
+        if principal.is_empty() && !has_other_build && obstacles.iter().any(is_native) {
             obstacles.retain(is_native);
             return (Route::CudaRequired, deciding(&obstacles, Route::CudaRequired));
         }

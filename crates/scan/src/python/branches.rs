@@ -94,6 +94,9 @@ impl<'a> Reader<'a> {
         }
         if !has_else && !takes_rest && self.some_arm_runs(&arms) {
             arms.pop();
+        } else if !has_else && arms.len() == 2 && self.is_needed_by(arms[0].body, rest) {
+            arms.pop();
+            (arms[0].gate, takes_rest) = (Gate::Always, false);
         }
         let gate = |arm: &Arm| if arm.aborts { arm.gate.max(Gate::Optional) } else { arm.gate };
         let blocks = self.alternatives(&arms.iter().map(gate).collect::<Vec<_>>());
@@ -261,7 +264,7 @@ fn is_main_guard(test: &Expr) -> bool {
     })
 }
 
-fn leaves(body: &[Stmt]) -> bool {
+pub(super) fn leaves(body: &[Stmt]) -> bool {
     matches!(body.last(), Some(Stmt::Return(_) | Stmt::Continue(_)))
 }
 

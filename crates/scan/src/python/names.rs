@@ -40,6 +40,8 @@ pub struct Names<'a> {
     locals: Vec<Scope<'a>>,
     /// Values of `self.x` and `args.x`, by their source text.
     pub attributes: FxHashMap<&'a str, Value>,
+    /// What the function being read has declared `global`.
+    pub declared_global: FxHashSet<&'a str>,
     /// Names bound by a `try: import`. Testing one asks whether the import worked.
     pub optional: FxHashSet<&'a str>,
 }
@@ -66,7 +68,9 @@ impl<'a> Names<'a> {
     }
 
     pub fn bind(&mut self, name: &'a str, meaning: Meaning, (id, block): (BlockId, Block)) {
-        let scope = self.locals.last_mut().unwrap_or(&mut self.globals);
+        // A module that is compiled on first use is there for the file's other functions too.
+        let outlives_call = meaning == Meaning::Value(Value::Compiled) && self.declared_global.contains(name);
+        let scope = self.locals.last_mut().filter(|_| !outlives_call).unwrap_or(&mut self.globals);
         let is_placeholder = meaning == Meaning::Value(Value::Placeholder);
         let old = scope.get(name);
         let keeps_old = old.is_some_and(|old| {

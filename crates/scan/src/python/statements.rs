@@ -36,6 +36,9 @@ impl<'a> Reader<'a> {
             Stmt::ClassDef(class) => self.class_definition(class),
             Stmt::If(branch) => self.if_statement(statement, branch, rest),
             Stmt::Try(attempt) => self.try_statement(attempt),
+            Stmt::Global(global) => {
+                self.names.declared_global.extend(global.names.iter().map(Identifier::as_str))
+            }
             Stmt::Match(choice) => self.match_statement(choice),
             Stmt::Assert(assert) => {
                 rules::device::demand(self, &assert.test, self.truth(&assert.test));
@@ -236,13 +239,14 @@ impl<'a> Reader<'a> {
             function.parameters.iter_non_variadic_params().filter_map(|with| with.default.as_deref());
         defaults.for_each(|default| self.visit_expr(default));
         let outer = self.function.replace(function);
+        let declared_outside = std::mem::take(&mut self.names.declared_global);
         self.names.enter();
         for parameter in function.parameters.iter() {
             self.names.bind(parameter.name(), Meaning::Value(Value::Unknown), (self.block, Block::default()));
         }
         self.visit_body(&function.body);
         self.names.leave();
-        self.function = outer;
+        (self.function, self.names.declared_global) = (outer, declared_outside);
     }
 
     fn class_definition(&mut self, class: &'a StmtClassDef) {

@@ -20,7 +20,7 @@ pub enum Value {
     Text(TextRange),
     /// A module that was compiled at run time.
     Compiled,
-    /// A list of C++ files, with no CUDA source among them.
+    /// A C++ file, or a list of them with no CUDA source among them.
     CppSources,
     NumpyGenerator,
     Array64,
@@ -65,6 +65,7 @@ impl Reader<'_> {
                 self.names.attributes.get(self.text(expr)).copied().unwrap_or(Value::Unknown)
             }
             Expr::Subscript(item) => self.widest([&*item.value]),
+            _ if is_joined_path(expr) && self.are_cpp_files(std::slice::from_ref(expr)) => Value::CppSources,
             Expr::BinOp(operation) => self.widest([&*operation.left, &*operation.right]),
             Expr::Call(call) => self.result(call),
             Expr::List(list) if self.are_cpp_files(&list.elts) => Value::CppSources,
@@ -158,6 +159,12 @@ impl Reader<'_> {
     fn is_float64(&self, dtype: &Expr) -> bool {
         matches!(string(dtype).or_else(|| last_name(dtype)), Some("float64" | "double"))
     }
+}
+
+/// `join(folder, name)` or `folder / name`.
+fn is_joined_path(expr: &Expr) -> bool {
+    expr.as_bin_op_expr().is_some_and(|path| path.op.is_div())
+        || expr.as_call_expr().is_some_and(|path| last_name(&path.func) == Some("join"))
 }
 
 fn holds_float(expr: &Expr) -> bool {

@@ -1,10 +1,11 @@
 //! Branches whose arms are variants of one thing, so that every useful run takes one of them.
 
-use ruff_python_ast::Stmt;
+use ruff_python_ast::helpers::{any_over_body, any_over_expr};
+use ruff_python_ast::{Expr, ExprContext, Stmt};
 use ruff_text_size::TextRange;
 
 use super::Reader;
-use super::branches::{Arm, SWITCHES};
+use super::branches::{Arm, SWITCHES, leaves, value_of};
 use super::names::Meaning;
 use super::outline::{Gate, Usage};
 use super::syntax::{mentions, string};
@@ -48,15 +49,34 @@ impl<'a> Reader<'a> {
 
     /// Every arm makes the same variable, which has no usable value without them.
     fn build_one_thing(&self, arms: &[Arm]) -> bool {
-        let made = |arm: &Arm| -> Vec<&'a str> {
-            let assignments = arm.body.iter().filter_map(Stmt::as_assign_stmt);
-            assignments.filter(|it| it.value.is_call_expr()).map(|it| self.text(&it.targets[0])).collect()
+        self.workers_made_in(arms[0].body)
+            .any(|name| arms[1..].iter().all(|arm| self.workers_made_in(arm.body).any(|it| it == name)))
+    }
+
+    /// Only `arm` makes a variable that the statements after it use in any case, so no run gets far without it.
+    pub(super) fn is_needed_by(&self, arm: &[Stmt], rest: &[Stmt]) -> bool {
+        let is_used_in_any_case = |name: &str| {
+            if self.names.get(name).is_some() || !self.outline.star_imports.is_empty() {
+                // `None` is a value that the rest may allow for, and a star import may give one.
+                return false;
+            }
+            let holds = |statement: &Stmt, context: ExprContext| {
+                let is_it =
+                    |expr: &Expr| expr.as_name_expr().is_some_and(|it| it.id == name && it.ctx == context);
+                any_over_body(std::slice::from_ref(statement), is_it)
+            };
+            let mut before_next_value = rest.iter().take_while(|it| !holds(it, ExprContext::Store));
+            before_next_value.any(|it| is_plain(it) && holds(it, ExprContext::Load))
         };
-        made(&arms[0]).into_iter().any(|name| {
-            mentions(name, WORKERS)
-                && self.is_unset(name)
-                && arms[1..].iter().all(|arm| made(arm).contains(&name))
-        })
+        !leaves(arm) && self.workers_made_in(arm).any(is_used_in_any_case)
+    }
+
+    /// The variables such as `model` that have no usable value before `body` gives them one.
+    fn workers_made_in(&self, body: &[Stmt]) -> impl Iterator<Item = &'a str> {
+        let calls = body.iter().filter_map(Stmt::as_assign_stmt).filter(|it| it.value.is_call_expr());
+        calls
+            .map(|it| self.text(&it.targets[0]))
+            .filter(|name| mentions(name, WORKERS) && self.is_unset(name))
     }
 
     /// The name that each arm imports from another place, and that has no meaning without them.
@@ -99,6 +119,12 @@ impl<'a> Reader<'a> {
             !mentions(first, SWITCHES) && arms.iter().all(|arm| setting(arm) == Some(first))
         })
     }
+}
+
+/// A call or an assignment, all of which is evaluated.
+fn is_plain(statement: &Stmt) -> bool {
+    let may_skip = |expr: &Expr| matches!(expr, Expr::If(_) | Expr::BoolOp(_) | Expr::Lambda(_));
+    value_of(statement).is_some_and(|value| !any_over_expr(value, may_skip))
 }
 
 fn holds_definition(body: &[Stmt]) -> bool {

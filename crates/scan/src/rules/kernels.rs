@@ -155,7 +155,7 @@ fn run_time_build(reader: &mut Reader, call: &ExprCall, is_inline: bool) {
     };
     let lists_every_source = is_inline
         || sources.is_some_and(|sources| {
-            sources.is_list_expr()
+            sources.as_list_expr().is_some_and(|list| list.iter().all(|file| shows_its_ending(reader, file)))
                 || reader.value(sources) == Value::CppSources
                     && !is_changed_in(reader.code(), &[".append(", ".extend(", ".insert("])
         });
@@ -173,6 +173,15 @@ fn run_time_build(reader: &mut Reader, call: &ExprCall, is_inline: bool) {
         let tie = if follows_device { Tie::Missing } else { tie_of_cuda_source(reader.target) };
         let when = if names_cuda { When::Always } else { When::HasCudaSource };
         reader.report(Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(when));
+    }
+}
+
+/// Whether a source file is written out as far as its ending, as opposed to held in a variable.
+fn shows_its_ending(reader: &Reader, file: &Expr) -> bool {
+    match reader.text_value(file) {
+        Some(name) => !name.ends_with(".cu"),
+        None if reader.value(file) == Value::CppSources => true,
+        None => mentions(reader.text(file), &[".cpp", ".cc", ".cxx", ".c'", ".c\"", ".mm"]),
     }
 }
 

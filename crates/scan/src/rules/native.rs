@@ -2,9 +2,11 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use portproof_model::scan::FindingKind::{Build, CustomKernel, NvidiaLibrary};
 use portproof_model::scan::Impact::Blocks;
+use regex::Regex;
 use ruff_text_size::TextRange;
 
 use super::{Example, Impacts, Rule};
@@ -204,6 +206,15 @@ pub fn cmake(source: &Source) -> Vec<Hit> {
                 .any(|word| matches!(word, "cuda" | "cudatoolkit" | "cudnn"))
     };
     outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), is_cuda)
+}
+
+/// Whether it has steps for a build without CUDA, other than to stop.
+pub fn cmake_goes_on_without_cuda(source: &Source) -> bool {
+    static TEST: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?im)^\s*if\s*\(\s*NOT\s+\w*(?:WITH|USE|ENABLE)_CUDA\s*\)\s*(.*)")
+            .expect("a valid pattern")
+    });
+    TEST.captures_iter(&source.text).any(|test| !mentions(&test[1], &["fatal_error", "return"]))
 }
 
 /// Each submodule's path, with the line that gives it.

@@ -267,3 +267,32 @@ fn a_variant_is_not_forgotten_because_a_later_arm_imports_the_same_name() {
     let train = "if args.big:\n    from nets.fused import Fused as Net\nelse:\n    from nets.plain import Plain as Net";
     assert_eq!(route(&format!("{train}\nfit(Net())"), &[]), PortableWithChanges);
 }
+
+#[test]
+fn a_word_chooses_the_class_in_the_file_named_after_it() {
+    let train = "import importlib, torch\nfit(importlib.import_module('models.' + opt.model + '_model'))";
+    let (big, small) = (FUSED.1.replace("Fused", "BigGANModel"), PLAIN.1.replace("Plain", "SmallModel"));
+    let route = |command| {
+        let models = [("models/big_gan_model.py", &big[..]), ("models/small_model.py", &small[..])];
+        route_of_training(&[&models[..], &[("train.py", train), ("go.sh", command)]].concat())
+    };
+    assert_eq!(route("python train.py --model big_gan"), CudaRequired);
+    assert_eq!(route("python train.py --model small"), PortableWithChanges);
+}
+
+#[test]
+fn a_branch_that_alone_makes_the_model_is_no_option() {
+    let route = |before: &str, after: &str| {
+        route(&format!("{before}\nif cfg.distributed:\n    net = Fused()\n{after}"), &[])
+    };
+    assert_eq!(route("", "fit(net)"), CudaRequired);
+    for (before, after) in [
+        ("net = Plain()", "fit(net)"),
+        ("net = None", "fit(net)"),
+        ("", "if not cfg.distributed:\n    net = Plain()\nfit(net)"),
+        ("", "if cfg.distributed:\n    fit(net)\nrun()"),
+        ("", "fit(net if cfg.distributed else Plain())"),
+    ] {
+        assert_ne!(route(before, after), CudaRequired, "{before} {after}");
+    }
+}

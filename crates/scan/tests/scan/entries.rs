@@ -156,3 +156,12 @@ fn the_baselines_of_a_paper_do_not_outvote_its_method() {
     assert_eq!(route(plain, fused), PortableWithChanges);
     assert_eq!(scan(&[("baseline/train.py", fused), ("tools/plot.py", plain)]).route, CudaRequired);
 }
+
+#[test]
+fn a_training_script_is_known_by_the_end_of_its_name_too() {
+    let helpers = [("plot.py", "import torch\nplot()"), ("count.py", "import torch\ncount()")];
+    let route = |name| scan(&[&helpers[..], &[(name, "import torch, flash_attn\nfit()")]].concat()).route;
+    assert_eq!(route("ddp_train.py"), CudaRequired);
+    assert_eq!(route("lab_training_script.py"), CudaRequired);
+    assert_eq!(route("constrain.py"), PortableWithChanges);
+}

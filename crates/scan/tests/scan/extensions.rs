@@ -240,3 +240,60 @@ fn a_run_time_build_that_drops_its_cuda_source_off_cuda_is_no_obstacle() {
     assert_eq!(route("load_inline('a', [code], cuda_sources=[], extra_cuda_cflags=flags)"), Portable);
     assert_eq!(route("load_inline('a', [code], [kernel])"), CudaRequired);
 }
+
+#[test]
+fn a_package_further_down_is_not_the_extension_of_the_same_name() {
+    let wrapper = ("net/fastscan/__init__.py", "import fastscan\ndef scan(x): ...");
+    let inside = [TRAIN, ("net/__init__.py", ""), ("net/ops.py", "from .fastscan import scan"), wrapper];
+    assert_eq!(route_of_training(&[&inside[..], &[SOURCE, SETUP]].concat()), CudaRequired);
+    assert_eq!(route_of_training(&inside), Portable);
+}
+
+#[test]
+fn a_source_that_a_variable_names_may_be_cuda() {
+    let route = |file: &str| {
+        route_with_ops(&format!(
+            "from torch.utils.cpp_extension import load\nfile = {file}\nload('a', ['bind.cpp', file])\ndef scan(x): ..."
+        ))
+    };
+    for file in ["'scan.cu'", "join(here, 'scan.cu')", "found()"] {
+        assert_eq!(route(file), CudaRequired, "{file}");
+    }
+    for file in ["'scan.cpp'", "join(here, 'scan.cpp')", "here / 'scan.cpp'"] {
+        assert_eq!(route(file), Portable, "{file}");
+    }
+}
+
+#[test]
+fn a_module_compiled_on_first_use_is_needed_by_the_functions_that_call_it() {
+    let route = |result: &str| {
+        route_with_ops(&format!(
+            "from torch.utils.cpp_extension import load\nfast = None\ndef build():\n    global fast\n    if fast is None:\n        fast = load('a', ['a.cu'])\ndef scan(x):\n    {result}"
+        ))
+    };
+    assert_eq!(route("build()\n    return fast.run(x)"), CudaRequired);
+    assert_eq!(route("if x.is_cuda:\n        build()\n        return fast.run(x)\n    return x"), Portable);
+}
+
+#[test]
+fn cmake_may_build_an_extension_without_cuda() {
+    let adds = "void run(float *x) {\n  for (int i = 1; i < 9; i++) x[i] += 1;\n}";
+    let optional = "if(NOT FAST_WITH_CUDA)\n  as_cpp(sources)\nendif()";
+    let route = |list: &str, for_cpu: &str| {
+        let binding = ("csrc/bind.cu", "PYBIND11_MODULE(fastscan, m) {}");
+        let ops = ("net/ops.py", "import fastscan\ndef scan(x):\n    return fastscan.run(x)");
+        route_of_training(&[
+            TRAIN,
+            SOURCE,
+            binding,
+            ops,
+            ("CMakeLists.txt", list),
+            ("csrc/scan_cpu.cu", for_cpu),
+        ])
+    };
+    assert_eq!(route(optional, adds), PortableWithChanges);
+    assert_eq!(route(&optional.replace('\n', "\r\n"), adds), PortableWithChanges);
+    assert_eq!(route(optional, RAISES), CudaRequired);
+    assert_eq!(route(&format!("enable_language(CUDA)\n{optional}"), adds), CudaRequired);
+    assert_eq!(route(&optional.replace("as_cpp(", "message(FATAL_ERROR "), adds), CudaRequired);
+}
