@@ -117,6 +117,7 @@ fn healthy_output_is_no_failure() {
                Error: 0.12\n\
                checked the inputs: no NaN found\n\
                /proj/a.py:3: FutureWarning: `torch.cuda.amp.autocast(args...)` is deprecated.\n  with autocast():\n\
+               import time:       830 |        830 |     triton.errors\n\
                WARNING: the output folder exists\n\
                peak memory 12.5 GB, loss_info 3, infinite loader ready\n";
     assert_eq!(summary(log), [""; 0]);
