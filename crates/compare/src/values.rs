@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use portproof_tensors::Dtype;
+use portproof_tensors::arithmetic::{count_nonzero, dot, scale, subtract};
 
 use crate::recording::{Process, Record};
 
@@ -48,14 +49,11 @@ impl Values {
 
     pub fn minus(&self, other: &Self) -> Self {
         let (this, other) = self.beside(other);
-        Self {
-            numbers: this.numbers.iter().zip(&other.numbers).map(|(a, b)| a - b).collect(),
-            sketch: this.sketch,
-        }
+        Self { numbers: subtract(&this.numbers, &other.numbers), sketch: this.sketch }
     }
 
     pub fn times(mut self, factor: f64) -> Self {
-        self.numbers.iter_mut().for_each(|number| *number *= factor);
+        scale(&mut self.numbers, factor);
         self
     }
 
@@ -102,7 +100,7 @@ impl Values {
             return Distance { exact, ..Distance::default() };
         }
         let difference = candidate.minus(&baseline);
-        let changed = difference.numbers.iter().filter(|&&number| number != 0.0).count() as f64;
+        let changed = count_nonzero(&difference.numbers) as f64;
         let buckets = difference.numbers.len() as f64;
         // Several changed elements may have fallen into one bucket.
         let differing = match changed / buckets {
@@ -122,10 +120,6 @@ fn spike(baseline: &Values, difference: &Values) -> f64 {
     let relative =
         baseline.numbers.iter().zip(&difference.numbers).map(|(b, d)| d.abs() / (b.abs() + typical));
     if typical > 0.0 { relative.fold(0.0, f64::max) } else { 0.0 }
-}
-
-fn dot(first: &[f64], second: &[f64]) -> f64 {
-    first.iter().zip(second).map(|(a, b)| a * b).sum()
 }
 
 /// The sign with which an element enters its bucket.

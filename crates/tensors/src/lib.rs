@@ -1,5 +1,6 @@
 //! Reads tensor files and loss logs, measures how two tensors differ, and judges plain files.
 
+pub mod arithmetic;
 mod dtype;
 mod file;
 mod judge;
