@@ -18,6 +18,10 @@ def _without_collections() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # Makes the new objects old at once, and spares them a collection in each younger generation.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

@@ -291,7 +291,8 @@ def _sha256(path: str, deadline: float) -> str:
 
 def _has_operators(path: str) -> bool:
     """Whether a shared library is an extension of torch. torch's own are named by its version."""
-    if f"{os.sep}torch{os.sep}" in path and "-packages" in path:
+    # NVIDIA's are never one, and are hundreds of megabytes to search.
+    if re.search(r"-packages/(.*/)?torch/|-packages/nvidia/", path):
         return False
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
