@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { setUp } from "./lib/setup.mjs";
-import { ask, cargo, main, python, root, run, say, Stop, target } from "./lib/shell.mjs";
+import { activated, ask, cargo, main, python, root, run, say, Stop, target } from "./lib/shell.mjs";
 
 const BINDINGS = "ui/src/generated/api.ts";
 
@@ -16,9 +16,7 @@ function checkBindings() {
 
 await main(async () => {
   const options = process.argv.slice(2);
-  // Naming the workspace and one test selects the same features as the full build, which then reuses all of this.
-  const buildCommandLine = () => run([cargo, "build", "--locked", "--workspace", "--bin=portproof", "--test=scan"]);
-  await setUp(options.includes("--cluster") ? ["window", "tests", "cluster"] : ["window", "tests"], buildCommandLine);
+  await setUp(options.includes("--cluster") ? ["window", "tests", "cluster"] : ["window", "tests"]);
   say("Building");
   await run(["npm", "run", "--silent", "ui:build"]);
   // With every target, so that the programs and the tests share one build of the dependencies.
@@ -30,5 +28,7 @@ await main(async () => {
   await run(["npm", "run", "--silent", "ui:test"]);
   say("Recorder, command line and window tests");
   const forPytest = options.filter((option) => option !== "--cluster");
-  await run([python, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", ...forPytest]);
+  // With a test on every core, a thread of torch that spins while it waits only takes time from another test.
+  const env = { ...activated, OMP_WAIT_POLICY: "PASSIVE" };
+  await run([python, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", ...forPytest], { env });
 });

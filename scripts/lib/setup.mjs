@@ -16,18 +16,15 @@ const USED = {
   "requirements-dev.txt": "import pytest, pytorch_lightning, safetensors.torch; from transformers import Trainer",
 };
 
-/**
- * @param {import("./system.mjs").Use[]} uses
- * @param {() => Promise<void>} [meanwhile] Work that needs only Rust, done while torch is still downloading.
- */
-export async function setUp(uses, meanwhile) {
+/** @param {import("./system.mjs").Use[]} uses */
+export async function setUp(uses) {
   checkRust();
   mkdirSync(tools, { recursive: true });
   const base = ask([python, "-m", "pip", "--version"]) ? undefined : findPython();
   const lacksVenv = base !== undefined && ask([base, "-c", "import ensurepip"]) === undefined;
   await installSystemPackages(lacksVenv ? ["compiler", "venv", ...uses] : ["compiler", ...uses]);
   const forTests = uses.includes("tests");
-  await together([setUpPython(base, forTests), setUpNode(), setUpRust(forTests).then(meanwhile)]);
+  await together([setUpPython(base, forTests), setUpNode(), setUpRust(forTests)]);
 }
 
 function checkRust() {
@@ -124,7 +121,7 @@ async function setUpRust(forTests) {
   await run([cargo, "fetch", "--locked", "--quiet"]);
   if (forTests && process.platform === "linux" && !existsSync(join(tools, "bin/tauri-driver"))) {
     say("Installing tauri-driver");
-    const where = ["--root", tools, "--target-dir", target];
+    const where = ["--root", tools, "--target-dir", target, "--config=profile.dev.debug=false"];
     await run([cargo, "install", `tauri-driver@${TAURI_DRIVER}`, "--locked", "--debug", "--quiet", ...where]);
   }
 }
