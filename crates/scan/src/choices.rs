@@ -123,6 +123,33 @@ pub fn of_commands(source: &Source) -> Vec<Choices> {
     commands
 }
 
+/// One for each value that a README gives for a placeholder such as `MODEL_NAME`, on its line or in a list below.
+pub fn of_placeholders(readme: &Source) -> Vec<Choices> {
+    let is_placeholder = |span: &&str| {
+        span.chars().all(|c| c.is_ascii_uppercase() || "_${}<>".contains(c))
+            && is_choosing(&span.to_lowercase())
+    };
+    let mut offered = Vec::new();
+    let mut key = None;
+    for (_, line) in readme.lines().filter(|(_, line)| !line.trim().is_empty()) {
+        let mut spans = line.split('`').skip(1).step_by(2);
+        let is_item = line.trim_start().starts_with(['-', '*', '+']);
+        let values: Vec<&str> = if is_item && key.is_some() && !spans.clone().any(|it| is_placeholder(&it)) {
+            spans.take(1).collect()
+        } else {
+            key = spans.find(is_placeholder);
+            spans.take_while(|span| span.contains(char::is_lowercase)).collect()
+        };
+        offered.extend(key.into_iter().flat_map(|key| values.iter().map(move |value| (key, *value))));
+    }
+    let choose = |(key, value): (&str, &str)| {
+        let mut choices = Choices::default();
+        choices.add(key.trim_matches(['$', '{', '}', '<', '>']), value);
+        choices
+    };
+    offered.into_iter().take(MOST_VALUES).map(choose).collect()
+}
+
 fn of_command(command: &str) -> Choices {
     let mut choices = Choices::default();
     let words: Vec<&str> =

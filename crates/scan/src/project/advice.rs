@@ -52,13 +52,8 @@ pub fn recommend(scan: &mut Scan, entries: &[&Judged]) {
                 .map(|(lead, paths)| format!("{lead}: {}.", named(paths))),
         );
     }
-    if scan.route != Route::CudaRequired
-        && needing.is_empty()
-        && scan.findings.iter().any(|finding| finding.requires_cuda)
-    {
-        sentences.push(
-            "Some code does require CUDA, behind an option or with no caller in sight: avoid it.".to_owned(),
-        );
+    if scan.route != Route::CudaRequired && needing.is_empty() {
+        sentences.extend(unplaced_need(scan));
     }
     if !scan.complete {
         sentences.push("The scan is incomplete, and what it could not read may change this.".to_owned());
@@ -67,6 +62,20 @@ pub fn recommend(scan: &mut Scan, entries: &[&Judged]) {
         sentences.push("Only a passed check shows that the results are the same.".to_owned());
     }
     scan.advice = sentences.join(" ");
+}
+
+/// A route is most often wrong through code that the scan could not tie to a run, so the user is told where to look.
+fn unplaced_need(scan: &Scan) -> Option<String> {
+    let needy = scan.findings.iter().filter(|finding| finding.requires_cuda);
+    let mut paths: Vec<&str> = needy.map(|finding| finding.path.as_str()).collect();
+    paths.sort_by_key(|path| (!path.ends_with(".py"), path.matches('/').count(), *path));
+    paths.dedup();
+    (!paths.is_empty()).then(|| {
+        format!(
+            "Some code does require CUDA, behind an option or with no caller in sight: {}. A run that uses it cannot move.",
+            named(&paths)
+        )
+    })
 }
 
 fn named(paths: &[&str]) -> String {

@@ -6,7 +6,7 @@ use super::File;
 use super::graph::{Graph, Node};
 use super::runs::{Run, Standing};
 use crate::choices::{Setting, is_choosing};
-use crate::files::{Format, file_name, parent, shared_folders};
+use crate::files::{Format, ancestors, file_name, parent, shared_folders};
 use crate::python::outline::{Gate, Offer, TOP};
 use crate::python::syntax::mentions;
 
@@ -96,26 +96,27 @@ struct Names<'a> {
     definitions: FxHashMap<&'a str, Vec<(usize, Node)>>,
     /// The modules and packages directly inside a folder that is loaded from by name, in lower case.
     members: FxHashMap<String, Vec<usize>>,
+    /// Those folders.
+    folders: FxHashSet<&'a str>,
 }
 
 impl<'a> Names<'a> {
     fn new(files: &'a [File], graph: &'a Graph) -> Self {
         let loaders = files.iter().flat_map(|file| &file.outline.loaders);
-        let folders: FxHashSet<&str> = loaders.map(|loader| loader.within.as_str()).collect();
         let mut names = Self {
             files,
             graph,
             modules: FxHashMap::default(),
             definitions: FxHashMap::default(),
             members: FxHashMap::default(),
+            folders: loaders.map(|loader| loader.within.as_str()).filter(|it| !it.is_empty()).collect(),
         };
         for (index, file) in
             files.iter().enumerate().filter(|(_, it)| it.format == Format::Python && !it.is_test())
         {
             let module = file.module();
             names.modules.entry(file_name(module)).or_default().push(index);
-            let is_loaded =
-                folders.iter().any(|folder| !folder.is_empty() && parent(module).ends_with(folder));
+            let is_loaded = names.folders.iter().any(|folder| parent(module).ends_with(folder));
             if is_loaded && !mentions(module, NOT_MODELS) {
                 let name = file_name(module).to_lowercase();
                 let word = ROLES.iter().find_map(|role| name.strip_suffix(role)).map(str::to_owned);
@@ -149,6 +150,7 @@ impl<'a> Names<'a> {
         let imported = run.files.iter().flat_map(|&file| {
             let path = self.files[file].path.as_str();
             self.models_imported_by(file)
+                .chain(self.recipes_in(file))
                 .map(move |node| (node, self.files[self.graph.file_of(node)].stem(), path))
         });
         let needy =
@@ -223,6 +225,15 @@ impl<'a> Names<'a> {
             module.ends_with(&tail) || module == &tail[1..]
         };
         self.modules.get(file_name(&tail))?.iter().copied().find(is_meant)
+    }
+
+    /// An experiment that is loaded by name from a folder of settings builds its model in a function.
+    fn recipes_in(&self, index: usize) -> impl Iterator<Item = Node> {
+        let file = &self.files[index];
+        let is_loaded = file.stem() != "__init__"
+            && ancestors(&file.path).any(|above| self.folders.iter().any(|folder| above.ends_with(folder)));
+        let recipes = file.outline.definitions.iter().filter(move |it| is_loaded && it.class.is_none());
+        recipes.map(move |it| self.graph.node(index, it.block))
     }
 
     /// A configuration written in Python chooses a model by importing it.

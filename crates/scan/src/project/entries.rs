@@ -25,6 +25,10 @@ impl Project {
             || is_started && file.stem() != "__init__"
     }
 
+    fn is_started(&self, file: usize) -> bool {
+        self.is_script(file) || self.files[file].is_plugin
+    }
+
     /// Beside a training script, `run.py` only runs what was trained.
     pub(super) fn is_main_job(&self, file: usize) -> bool {
         let stem =
@@ -40,6 +44,7 @@ impl Project {
             || stem.contains("training_script")
             || matches!(stem, "exp_runner" | "plain_train_net")
             || stem == "run" && !has_training_beside()
+            || self.files[file].is_plugin
     }
 
     pub(super) fn is_side_matter(&self, file: usize) -> bool {
@@ -88,7 +93,7 @@ impl Project {
 
     pub(super) fn entry_files(&self) -> Vec<usize> {
         let started: Vec<usize> =
-            self.candidates().filter(|&file| self.is_script(file) || self.is_library(file)).collect();
+            self.candidates().filter(|&file| self.is_started(file) || self.is_library(file)).collect();
         if started.is_empty() {
             self.candidates().filter(|&file| !self.imports.is_imported[file]).collect()
         } else {
@@ -117,7 +122,7 @@ impl Project {
     }
 
     pub(super) fn roots_of(&self, file: usize) -> Vec<Node> {
-        let second = if self.is_script(file) { MAIN } else { WHOLE };
+        let second = if self.is_started(file) { MAIN } else { WHOLE };
         vec![self.graph.node(file, TOP), self.graph.node(file, second)]
     }
 
@@ -132,7 +137,7 @@ impl Project {
     pub(super) fn roots_needing_cuda(&self, file: usize, needs: &[bool]) -> Vec<Node> {
         let needy = |nodes: &[Node]| nodes.iter().copied().filter(|&node| needs[node]).collect::<Vec<_>>();
         let own = needy(&self.roots_of(file));
-        if !own.is_empty() || self.is_script(file) {
+        if !own.is_empty() || self.is_started(file) {
             return own;
         }
         // A library that imports cleanly still needs CUDA if most of what it offers does.
@@ -144,7 +149,8 @@ impl Project {
     /// How far down an entry point lies. A module with a self-test at its end ranks last.
     pub(super) fn remoteness(&self, file: usize) -> (bool, usize) {
         let is_self_test = self.imports.is_imported[file] && self.is_script(file) && !self.is_main_job(file);
-        let depth = if self.is_library(file) { 0 } else { self.files[file].module().matches('/').count() };
+        let is_at_top = self.is_library(file) || self.files[file].is_plugin;
+        let depth = if is_at_top { 0 } else { self.files[file].module().matches('/').count() };
         (self.is_side_matter(file) || is_self_test && depth > 0, depth)
     }
 

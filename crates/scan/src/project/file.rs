@@ -40,6 +40,8 @@ pub struct File {
     pub choices: Vec<Choices>,
     /// Of the extensions that it declares.
     pub build: Build,
+    /// It is the project's part of a run that an installed trainer starts.
+    pub is_plugin: bool,
 }
 
 impl File {
@@ -60,6 +62,7 @@ impl File {
             operators: Operators::default(),
             choices: Vec::new(),
             build: Build::NeedsCuda,
+            is_plugin: false,
         }
     }
 
@@ -213,10 +216,11 @@ impl File {
         let is_tool_folder =
             |folder: &&str| mentions(files::file_name(folder), &["tool", "script", "run", "bin", "cli"]);
         let home = files::ancestors(&self.path).find(|folder| !is_tool_folder(folder)).unwrap_or_default();
-        self.format == Format::Python
-            && (self.outline.traits.has_main || self.outline.traits.does_work)
-            && self.is_named_like_a_job()
-            && files::ancestors(path).any(|folder| folder == home)
+        self.is_plugin
+            || self.format == Format::Python
+                && (self.outline.traits.has_main || self.outline.traits.does_work)
+                && self.is_named_like_a_job()
+                && files::ancestors(path).any(|folder| folder == home)
     }
 
     pub fn is_cuda_code(&self) -> bool {

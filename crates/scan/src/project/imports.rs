@@ -253,8 +253,15 @@ impl<'a> Resolver<'a> {
         }
         let first = name.split('.').next().unwrap_or(name);
         let is_declared = |(declared, _): &&(String, _)| {
-            let parts = || declared.split('.');
-            if is_own { parts().next_back() == Some(name) } else { parts().next() == Some(first) }
+            let mut parts = declared.split('.');
+            match symbol {
+                // It may be built into a folder that holds no Python, and so is absent itself.
+                Symbol::Absent { rest, .. } => (0..=rest.len()).any(|count| {
+                    let ending = rest[..count].iter().rev().map(String::as_str).chain([name]);
+                    parts.clone().rev().take(count + 1).eq(ending)
+                }),
+                _ => parts.next() == Some(first),
+            }
         };
         if let Some((_, extension)) = self.extensions.iter().find(is_declared) {
             return *extension;

@@ -72,6 +72,7 @@ impl Project {
         builds::settle(&mut files);
         let imports = Imports::resolve(&folder, &mut files, target);
         let readme = Readme::read(&folder);
+        readme.mark_plugins(&mut files);
         let graph = Graph::new(&files, &imports, &runs::runs(&files, &readme));
         Ok(Self { folder, target, files, imports, graph, readme, gaps, skipped: listing.skipped })
     }

@@ -33,6 +33,8 @@ pub enum Symbol {
     Absent {
         package: String,
         name: String,
+        /// What follows `name` in the dotted name.
+        rest: Vec<String>,
     },
 }
 
@@ -140,7 +142,7 @@ impl<'a> Modules<'a> {
             // A bare folder is as likely to hold the sources of a compiled module of that name.
             let is_real = !resolved.runs.is_empty()
                 || matches!(resolved.symbol, Symbol::Folder(_)) && parts.len() > 1
-                || matches!(&resolved.symbol, Symbol::Absent { name, package } if name == "_ext" || *package != top);
+                || matches!(&resolved.symbol, Symbol::Absent { name, package, .. } if name == "_ext" || *package != top);
             is_real.then(|| Resolved { root: Some(root.to_owned()), ..resolved })
         };
         let likely = ancestors(&file.path).filter(|folder| folder.is_empty() || !self.is_package(folder));
@@ -273,6 +275,7 @@ impl<'a> Modules<'a> {
 
 /// A compiled module may be imported straight from the folder that its build leaves, as `build.lib.ops`.
 fn absent(package: &str, parts: &[&str]) -> Symbol {
-    let name = parts.iter().find(|part| !matches!(**part, "build" | "lib")).unwrap_or(&parts[0]);
-    Symbol::Absent { package: package.to_owned(), name: (*name).to_owned() }
+    let at = parts.iter().position(|part| !matches!(*part, "build" | "lib")).unwrap_or(0);
+    let rest = parts[at + 1..].iter().map(|&part| part.to_owned()).collect();
+    Symbol::Absent { package: package.to_owned(), name: parts[at].to_owned(), rest }
 }

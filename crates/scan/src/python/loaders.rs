@@ -49,10 +49,11 @@ impl<'a> Reader<'a> {
         if let Some(name) = string(argument) {
             return self.refer(name, Usage::Import, call.range());
         }
-        let start = leading_text(argument).unwrap_or_default();
+        let start = fixed_start(argument).unwrap_or_default();
         let package = self.fixed_folder(argument);
-        // What was seen of a variable may not be its only value.
-        self.outline.traits.loads_by_name |= start.is_empty();
+        // What was seen of a variable may not be its only value, and a second blank leads into subfolders.
+        let has_subfolder = mentions(self.text(argument), &["}.{", "%s.%s", "'.'", "\".\""]);
+        self.outline.traits.loads_by_name |= start.is_empty() || has_subfolder;
         package.into_iter().for_each(|package| self.refer(package, Usage::Mention, call.range()));
         self.note_loader(call, package.unwrap_or_default());
         // `import_module(args.model)` loads the option's default unless told otherwise.
@@ -72,7 +73,7 @@ impl<'a> Reader<'a> {
             }
             None if name.is_string_literal_expr() => None,
             None => {
-                let start = leading_text(name)?;
+                let start = fixed_start(name)?;
                 start.rsplit_once('/').or_else(|| start.rsplit_once('.')).map(|(folder, _)| folder)
             }
         }
@@ -86,6 +87,11 @@ impl<'a> Reader<'a> {
             .filter(|assign| matches!(&assign.targets[..], [Expr::Name(name)] if name.id == *variable));
         values.next().filter(|_| values.next().is_none()).map(|assign| &*assign.value)
     }
+}
+
+/// The text before the first blank that is filled in.
+fn fixed_start(name: &Expr) -> Option<&str> {
+    leading_text(name)?.split(['{', '%']).next()
 }
 
 /// Reads `name.endswith("_net.py")` and `glob("*_net.py")`. A `not` before the test or a `continue` after it leaves files out.

@@ -40,6 +40,28 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// A function that fills a `global` on its first call cannot skip the arm in which that is still `None`.
+    pub(super) fn settle_first_use(&self, arms: &mut [Arm<'a>]) {
+        let [first, second] = arms else { return };
+        let asks = |ending| {
+            let name = first.test.and_then(|test| self.text(test).strip_suffix(ending));
+            name.is_some_and(|name| self.names.declared_global.contains(name))
+        };
+        let (unset, set) = match (asks(" is None"), asks(" is not None")) {
+            (true, _) => (first, second),
+            (_, true) => (second, first),
+            _ => return,
+        };
+        let only_returns = matches!(set.body, [] | [Stmt::Return(_)]);
+        if unset.gate == Gate::Always
+            && !unset.aborts
+            && !matches!(unset.body, [Stmt::Return(_)])
+            && only_returns
+        {
+            set.gate = set.gate.max(Gate::Optional);
+        }
+    }
+
     /// On import, one setting picks which version of the file's definitions exists. With none of them, the
     /// rest of the file has nothing to call.
     fn define_variants(&self, arms: &[Arm]) -> bool {

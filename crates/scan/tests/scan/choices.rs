@@ -296,3 +296,58 @@ fn a_branch_that_alone_makes_the_model_is_no_option() {
         assert_ne!(route(before, after), CudaRequired, "{before} {after}");
     }
 }
+
+#[test]
+fn the_values_that_a_readme_gives_for_a_placeholder_are_its_runs() {
+    let route = |readme: &str| route(LADDER, &[("README.md", readme)]);
+    assert_eq!(route("Here `MODEL_NAME` can be:\n\n- `big`: ours, unlike `small` or `tiny`"), CudaRequired);
+    assert_eq!(route("`$MODEL` is `big`."), CudaRequired);
+    assert_eq!(route("`MODEL` is `big`, `small` or `tiny`."), PortableWithChanges);
+    assert_eq!(route("`DATA_NAME` can be:\n- `big`"), PortableWithChanges);
+    assert_eq!(route("Set `MODEL`.\nThe folders:\n- `big`"), PortableWithChanges);
+}
+
+#[test]
+fn experiments_that_are_loaded_by_name_vote_with_what_they_build() {
+    let recipe = |class: &str| format!("{IMPORTS}def run():\n    fit({class}())");
+    let (fused, plain) = (recipe("Fused"), recipe("Plain"));
+    let ours = ("settings/a/ours.py", &fused[..]);
+    let others = [ours, ("settings/b/one.py", &plain), ("settings/b/two.py", &plain)];
+    for name in [
+        "'settings.{}.{}'.format(a, b)",
+        "'settings.%s.%s' % (a, b)",
+        "f'settings.{a}.{b}'",
+        "'settings.' + a + '.' + b",
+    ] {
+        let loads = format!("import importlib\nimportlib.import_module({name}).run()");
+        assert_eq!(route(&loads, &[ours]), CudaRequired, "{name}");
+        assert_eq!(route(&loads, &others), PortableWithChanges, "{name}");
+    }
+    assert_ne!(route("fit(Plain())", &[ours]), CudaRequired);
+}
+
+#[test]
+fn a_plugin_of_an_installed_trainer_stands_for_the_project() {
+    let route = |model: &str| {
+        let found = scan(&[
+            ("README.md", "fairseq-train data --user-dir lab/plugin"),
+            ("lab/plugin/__init__.py", "from . import model"),
+            ("lab/plugin/model.py", model),
+            ("utils/average.py", "import torch\nif __name__ == '__main__':\n    torch.ones(1).cuda()"),
+        ]);
+        found.route
+    };
+    assert_eq!(route("import torch, flash_attn"), CudaRequired);
+    assert_eq!(route("import torch\ndef unused():\n    import flash_attn"), PortableWithChanges);
+}
+
+#[test]
+fn the_advice_names_the_code_that_needs_cuda_where_no_run_is_seen_to_reach_it() {
+    let found = scan(&[("train.py", &format!("{IMPORTS}{LADDER}")), FUSED, PLAIN]);
+    assert_eq!(found.route, PortableWithChanges);
+    assert!(
+        found.advice.contains("no caller in sight: nets/fused.py. A run that uses it"),
+        "{}",
+        found.advice
+    );
+}

@@ -276,6 +276,24 @@ fn a_module_compiled_on_first_use_is_needed_by_the_functions_that_call_it() {
 }
 
 #[test]
+fn a_module_compiled_on_first_use_may_be_handed_to_its_caller() {
+    let route = |handler: &str| {
+        route_with_ops(&format!(
+            "from torch.utils.cpp_extension import load\nfast = None\ndef built():\n    global fast\n    if fast is None:\n        try:\n            fast = load('a', ['a.cu'])\n        except Exception:\n            {handler}\n    return fast\ndef scan(x):\n    ops = built()\n    return ops.run(x) if ops else x"
+        ))
+    };
+    assert_eq!(route("raise ImportError('no compiler')"), CudaRequired);
+    assert_eq!(route("fast = False"), Portable);
+    let cached = |declared: &str| {
+        route_with_ops(&format!(
+            "from torch.utils.cpp_extension import load\nfast = None\ndef built({declared}\n    if fast is not None:\n        return fast\n    else:\n        fast = load('a', ['a.cu'])\n        return fast\ndef scan(x):\n    return built(x).run(x)"
+        ))
+    };
+    assert_eq!(cached("x):\n    global fast"), CudaRequired);
+    assert_eq!(cached("fast):"), PortableWithChanges);
+}
+
+#[test]
 fn cmake_may_build_an_extension_without_cuda() {
     let adds = "void run(float *x) {\n  for (int i = 1; i < 9; i++) x[i] += 1;\n}";
     let optional = "if(NOT FAST_WITH_CUDA)\n  as_cpp(sources)\nendif()";
@@ -296,4 +314,26 @@ fn cmake_may_build_an_extension_without_cuda() {
     assert_eq!(route(optional, RAISES), CudaRequired);
     assert_eq!(route(&format!("enable_language(CUDA)\n{optional}"), adds), CudaRequired);
     assert_eq!(route(&optional.replace("as_cpp(", "message(FATAL_ERROR "), adds), CudaRequired);
+}
+
+#[test]
+fn an_extension_may_be_built_into_a_folder_without_python() {
+    let setup =
+        "from torch.utils.cpp_extension import CUDAExtension\nCUDAExtension('net.native.fast', ['scan.cu'])";
+    let route = |import: &str| {
+        let ops = format!("{import}\ndef scan(x): ...");
+        route_of_training(&[
+            TRAIN,
+            SOURCE,
+            ("setup.py", setup),
+            ("net/__init__.py", ""),
+            ("net/ops.py", &ops),
+        ])
+    };
+    for import in
+        ["import net.native.fast as fast", "from .native import fast", "from net.native.fast import run"]
+    {
+        assert_eq!(route(import), CudaRequired, "{import}");
+    }
+    assert_ne!(route("from net.native import version"), CudaRequired);
 }
