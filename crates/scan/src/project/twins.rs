@@ -21,7 +21,10 @@ const PLAIN_MARKS: &[&str] = &[
     "fallback",
     "eager",
 ];
-/// Names that agree in fewer letters are taken to be unrelated, unless one is all of the other's start.
+/// What a kernel's name adds to that of its operation.
+const KERNEL_MARKS: &[&str] =
+    &["function", "func", "fn", "cuda", "gpu", "triton", "kernel", "fwd", "forward"];
+/// A twin in the kernel's file may add words to the operation's name, if that has so many letters.
 const SHORTEST_MATCH: usize = 8;
 
 impl Project {
@@ -37,17 +40,16 @@ impl Project {
             self.graph.needs.to_train[node(it)] && reach.of(node(it)) == State::Runs
         };
         let kernels: Vec<_> =
-            top_level().filter(is_needed).map(|(file, it)| (file, letters(&it.name), it)).collect();
+            top_level().filter(is_needed).map(|(file, it)| (file, operation(&it.name), it)).collect();
         let twin = |(file, definition): (usize, &Definition)| {
             let stem = letters(without_mark(&definition.name)?);
             let likeness = |(home, name, kernel): &(usize, String, &Definition)| {
-                let shared = stem.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
-                let is_match =
-                    shared == stem.len() && shared > 2 || *home == file && shared >= SHORTEST_MATCH;
+                let is_match = stem == *name && name.len() > 2
+                    || *home == file && name.len() >= SHORTEST_MATCH && stem.starts_with(name);
                 (is_match && without_mark(&kernel.name).is_none()).then_some((
                     *home == file,
-                    shared,
-                    std::cmp::Reverse(name.len()),
+                    name.len(),
+                    std::cmp::Reverse(letters(&kernel.name).len()),
                 ))
             };
             let (_, (_, _, kernel)) = kernels
@@ -72,6 +74,14 @@ fn without_mark(name: &str) -> Option<&str> {
     let in_class_name =
         || ["Ref", "Reference", "PyTorch", "Torch", "Naive"].iter().find_map(|mark| name.strip_suffix(mark));
     as_suffix.or_else(as_prefix).or_else(in_class_name)
+}
+
+fn operation(kernel: &str) -> String {
+    let mut name = letters(kernel);
+    while let Some(rest) = KERNEL_MARKS.iter().find_map(|mark| name.strip_suffix(mark)) {
+        name.truncate(rest.len());
+    }
+    name
 }
 
 fn letters(name: &str) -> String {
