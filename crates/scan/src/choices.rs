@@ -25,6 +25,7 @@ pub struct Setting {
     /// In lower case.
     pub key: String,
     /// One word, or a dotted name. A path is given as the module that it stands for.
+    /// Empty for an import whose path is held in a variable.
     pub value: String,
 }
 
@@ -74,6 +75,8 @@ impl Choices {
         let is_wanted = is_path || name.contains(separators) || is_class || is_choosing(&key);
         if is_wanted && name.split(separators).all(is_word) {
             self.settings.push(Setting { key, value: name.replace(separators, ".") });
+        } else if value.contains('$') && mentions(&key, IMPORTING_KEYS) {
+            self.settings.push(Setting { key, value: String::new() });
         }
     }
 

@@ -11,6 +11,7 @@ mod imports;
 mod modules;
 mod needs;
 mod overall;
+mod plugins;
 mod reach;
 mod route;
 mod runs;
@@ -72,7 +73,7 @@ impl Project {
         builds::settle(&mut files);
         let imports = Imports::resolve(&folder, &mut files, target);
         let readme = Readme::read(&folder);
-        readme.mark_plugins(&mut files);
+        plugins::mark(&mut files, &readme);
         let graph = Graph::new(&files, &imports, &runs::runs(&files, &readme));
         Ok(Self { folder, target, files, imports, graph, readme, gaps, skipped: listing.skipped })
     }

@@ -75,7 +75,14 @@ impl Project {
         let principal = self.principal(judged);
         let is_required = |judged: &&&Judged| judged.entry.route == Route::CudaRequired;
         let main_jobs = || principal.iter().filter(|judged| self.is_main_job(judged.file));
-        let main_job_needs_cuda = main_jobs().filter(is_required).count() * 2 > main_jobs().count();
+        // Between `train.py` and `train_other.py`, the first is the main one.
+        let plainest = main_jobs()
+            .filter(is_required)
+            .any(|judged| self.files[judged.file].stem() == "train")
+            && main_jobs()
+                .all(|judged| is_required(&judged) || self.files[judged.file].stem().starts_with("train_"));
+        let main_job_needs_cuda =
+            main_jobs().filter(is_required).count() * 2 + usize::from(plainest) > main_jobs().count();
         let required: Vec<&&Judged> = principal.iter().filter(is_required).collect();
         // If all of the training can move, that breaks a tie.
         let tie_breaker =

@@ -30,7 +30,7 @@ pub struct Run<'a> {
 
 pub struct Readme {
     path: String,
-    commands: Vec<Choices>,
+    pub commands: Vec<Choices>,
 }
 
 impl Readme {
@@ -43,22 +43,6 @@ impl Readme {
         let source = Source::load(folder, &path, Format::Config);
         let read = |source| [choices::of_commands(&source), choices::of_placeholders(&source)].concat();
         Self { commands: source.map(read).unwrap_or_default(), path }
-    }
-
-    /// Where the trainer is an installed program, the packages that the README hands to it stand in for a training script.
-    pub fn mark_plugins(&self, files: &mut [File]) {
-        if files
-            .iter()
-            .any(|it| it.outline.traits.has_main && it.is_named_like_a_job() && !it.is_side_matter())
-        {
-            return;
-        }
-        let settings = self.commands.iter().flat_map(|command| &command.settings);
-        let plugins: Vec<String> =
-            settings.filter(|it| it.is_import()).map(|it| it.value.replace('.', "/")).collect();
-        for file in files.iter_mut().filter(|file| file.format == Format::Python) {
-            file.is_plugin = plugins.iter().any(|plugin| plugin == file.module());
-        }
     }
 
     /// Whether it names this file, or a shell script that does.

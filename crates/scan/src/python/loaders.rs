@@ -7,7 +7,7 @@ use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::Ranged;
 
 use super::Reader;
-use super::outline::{Endings, Loader, Usage};
+use super::outline::{Endings, Loader, TOP, Usage};
 use super::syntax::{elements, keyword, last_name, leading_text, mentions, string};
 
 impl<'a> Reader<'a> {
@@ -32,8 +32,10 @@ impl<'a> Reader<'a> {
         let within = package.trim_matches(['.', '/']).replace('.', "/");
         let loads_all = self.function.is_none()
             && mentions(self.code(), &["listdir(", "scandir(", "glob(", "iter_modules("]);
+        // An `if` around such a call only picks the files, which the endings account for.
+        let block = if loads_all && !self.current().is_gated { TOP } else { self.block };
         let loads_all = loads_all.then(|| file_endings(self.code()));
-        self.outline.loaders.push(Loader { block: self.block, at: call.start(), within, loads_all });
+        self.outline.loaders.push(Loader { block, at: call.start(), within, loads_all });
     }
 
     fn note_option(&mut self, call: &'a ExprCall) {

@@ -328,17 +328,26 @@ fn experiments_that_are_loaded_by_name_vote_with_what_they_build() {
 
 #[test]
 fn a_plugin_of_an_installed_trainer_stands_for_the_project() {
-    let route = |model: &str| {
-        let found = scan(&[
-            ("README.md", "fairseq-train data --user-dir lab/plugin"),
-            ("lab/plugin/__init__.py", "from . import model"),
-            ("lab/plugin/model.py", model),
-            ("utils/average.py", "import torch\nif __name__ == '__main__':\n    torch.ones(1).cuda()"),
-        ]);
-        found.route
-    };
-    assert_eq!(route("import torch, flash_attn"), CudaRequired);
-    assert_eq!(route("import torch\ndef unused():\n    import flash_attn"), PortableWithChanges);
+    for command in [
+        ("README.md", "fairseq-train data --user-dir lab/plugin"),
+        ("go.sh", "fairseq-train data --user-dir ${PLUGIN_DIR}"),
+    ] {
+        let route = |model: &str| {
+            let found = scan(&[
+                command,
+                ("lab/plugin/__init__.py", "from . import model"),
+                ("lab/plugin/model.py", &format!("from fairseq.models import register_model\n{model}")),
+                ("utils/average.py", "import torch\nif __name__ == '__main__':\n    torch.ones(1).cuda()"),
+            ]);
+            found.route
+        };
+        assert_eq!(route("import torch, flash_attn"), CudaRequired, "{command:?}");
+        assert_eq!(
+            route("import torch\ndef unused():\n    import flash_attn"),
+            PortableWithChanges,
+            "{command:?}"
+        );
+    }
 }
 
 #[test]

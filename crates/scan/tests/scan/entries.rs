@@ -165,3 +165,29 @@ fn a_training_script_is_known_by_the_end_of_its_name_too() {
     assert_eq!(route("lab_training_script.py"), CudaRequired);
     assert_eq!(route("constrain.py"), PortableWithChanges);
 }
+
+#[test]
+fn the_plainly_named_training_script_breaks_a_tie() {
+    let route = |needy: &str, free: &str| {
+        let plain = "import torch\nif __name__ == '__main__':\n    x.cuda()";
+        let rasterises = format!("import diff_gauss_pose\n{plain}");
+        scan(&[(needy, &rasterises), (free, plain), ("export.py", plain), ("view.py", plain)]).route
+    };
+    assert_eq!(route("train.py", "train_depth.py"), CudaRequired);
+    assert_eq!(route("train_depth.py", "train.py"), PortableWithChanges);
+}
+
+#[test]
+fn a_twin_bears_the_name_of_the_whole_operation() {
+    let is_twin = |plain: &str, kernel: &str| {
+        let ops = format!(
+            "import fastscan\ndef {kernel}(x):\n    fastscan.run(x)\ndef {plain}(x): ...\ndef scan(x):\n    {kernel}(x)"
+        );
+        let twins = scan(&[TRAIN, SOURCE, SETUP, ("net/ops.py", &ops)]).twins;
+        twins.iter().any(|twin| twin.name == plain && twin.replaces == kernel)
+    };
+    assert!(is_twin("nms_pytorch", "nms_gpu"));
+    assert!(is_twin("deform_attn_core_pytorch", "DeformAttnFunction"));
+    assert!(!is_twin("load_ref", "load_library"));
+    assert!(!is_twin("compute_decay_ref", "compute_delta_triton"));
+}

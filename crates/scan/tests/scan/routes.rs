@@ -157,6 +157,12 @@ fn a_package_that_imports_all_of_its_folder_needs_what_any_of_it_needs() {
     ] {
         assert_eq!(route(&all.replace("here):", &format!("here):\n    {test}"))), expected, "{test}");
     }
+    let picked = all.replace("here):\n", "here):\n    if name.endswith('.py') and name[0] != '_':\n    ");
+    assert_eq!(route(&picked), CudaRequired);
+    assert_eq!(
+        route(&picked.replace("name[0] != '_'", "torch.cuda.is_available()").replace(", os", ", os, torch")),
+        Portable
+    );
     assert_eq!(route(&some("big.py").replace("if it", "if not it")), PortableWithChanges);
     assert_eq!(route("import importlib\nimportlib.import_module(f'nets.{chosen}')"), PortableWithChanges);
 }

@@ -1,0 +1,32 @@
+//! Projects without a training script, which an installed trainer loads as a plugin.
+
+use super::File;
+use super::runs::Readme;
+use crate::files::{Format, ancestors, join};
+
+/// Marks the packages that the README or a shell script hands to the trainer. They stand in for a training script.
+pub fn mark(files: &mut [File], readme: &Readme) {
+    let own = || files.iter().filter(|file| !file.is_side_matter());
+    if own().any(|file| file.outline.traits.has_main && file.is_named_like_a_job()) {
+        return;
+    }
+    let scripted = own().filter(|file| file.format == Format::Shell).flat_map(|file| &file.choices);
+    let settings = readme.commands.iter().chain(scripted).flat_map(|command| &command.settings);
+    let mut plugins: Vec<String> =
+        settings.filter(|it| it.is_import()).map(|it| it.value.replace('.', "/")).collect();
+    if plugins.iter().any(String::is_empty) {
+        plugins.retain(|plugin| !plugin.is_empty());
+        let registering =
+            own().filter(|file| file.outline.paths.iter().any(|it| it.ends_with(".register_model")));
+        plugins.extend(registering.filter_map(|file| outermost_package(file, files)).map(str::to_owned));
+    }
+    for file in files.iter_mut().filter(|file| file.format == Format::Python) {
+        file.is_plugin = plugins.iter().any(|plugin| plugin == file.module());
+    }
+}
+
+fn outermost_package<'a>(file: &'a File, files: &[File]) -> Option<&'a str> {
+    let is_package =
+        |folder: &&str| files.binary_search_by(|it| it.path.cmp(&join(folder, "__init__.py"))).is_ok();
+    ancestors(&file.path).filter(is_package).last()
+}
