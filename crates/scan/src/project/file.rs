@@ -18,7 +18,7 @@ use crate::rules::{manifests, native, scripts, settings};
 #[rustfmt::skip]
 const SIDE_FOLDERS: &[&str] = &[
     "docs", "doc", "benchmark", "benchmarks", "third_party", "thirdparty", "3rdparty", "external", "extern",
-    "submodules", "vendor", "csrc", "dev",
+    "submodules", "vendor", "csrc", "dev", "old", "legacy", "deprecated", "obsolete", "archive", "backup",
 ];
 
 pub struct File {

@@ -71,16 +71,23 @@ impl Project {
         if jobs.iter().any(is_documented) || !top.iter().any(is_documented) { jobs } else { Vec::new() }
     }
 
+    /// `train_other.py` comes second to the `train.py` beside it, unless the README runs only the former.
+    fn is_variant_of(&self, other: usize, plain: usize) -> bool {
+        let (other, plain) = (&self.files[other], &self.files[plain]);
+        let is_documented = |path| self.readme.names(path, &self.files);
+        plain.stem() == "train"
+            && other.stem().starts_with("train_")
+            && parent(&other.path) == parent(&plain.path)
+            && (is_documented(&plain.path) || !is_documented(&other.path))
+    }
+
     pub(super) fn overall_route(&self, judged: &[Judged], placed: &[Placed]) -> (Route, Vec<u32>) {
         let principal = self.principal(judged);
         let is_required = |judged: &&&Judged| judged.entry.route == Route::CudaRequired;
         let main_jobs = || principal.iter().filter(|judged| self.is_main_job(judged.file));
-        // Between `train.py` and `train_other.py`, the first is the main one.
-        let plainest = main_jobs()
-            .filter(is_required)
-            .any(|judged| self.files[judged.file].stem() == "train")
-            && main_jobs()
-                .all(|judged| is_required(&judged) || self.files[judged.file].stem().starts_with("train_"));
+        let plainest = main_jobs().filter(is_required).any(|plain| {
+            main_jobs().all(|other| is_required(&other) || self.is_variant_of(other.file, plain.file))
+        });
         let main_job_needs_cuda =
             main_jobs().filter(is_required).count() * 2 + usize::from(plainest) > main_jobs().count();
         let required: Vec<&&Judged> = principal.iter().filter(is_required).collect();

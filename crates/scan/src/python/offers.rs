@@ -80,7 +80,7 @@ impl<'a> Reader<'a> {
         Some(lookup)
     }
 
-    fn leads_on(&self, part: &Expr) -> bool {
+    pub(super) fn leads_on(&self, part: &Expr) -> bool {
         string(part).is_some_and(is_dotted_name)
             || self.definition_named(part).is_some()
             || self.names.qualified(part).is_some_and(|name| !is_common(&name))

@@ -11,7 +11,7 @@ use super::Reader;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Definition, Gate, MAIN, TOP, Usage};
 use super::reader::{Deferred, root};
-use super::syntax::{boolean, keyword, last_name, mentions, string};
+use super::syntax::{boolean, elements, keyword, last_name, mentions, string};
 use super::truth::Truth;
 use super::value::Value;
 use crate::{patch, rules};
@@ -106,6 +106,11 @@ impl<'a> Reader<'a> {
         if let ([Expr::Name(name)], Some(meaning)) = (targets, self.alias(value)) {
             return self.bind(&name.id, meaning);
         }
+        if let [Expr::Name(name)] = targets
+            && let Some(block) = self.collection(value)
+        {
+            return self.bind(&name.id, Meaning::Definition(block));
+        }
         self.visit_expr(value);
         if let ([Expr::Name(name)], Some(module)) = (targets, self.module_imported_by(value)) {
             return self.bind(&name.id, Meaning::Import(module.into()));
@@ -126,6 +131,25 @@ impl<'a> Reader<'a> {
                 _ => self.visit_expr(target),
             }
         }
+    }
+
+    /// A list of classes or functions at the top of a module, such as `OPS = [scan, fused_scan]`, runs none of them.
+    /// They count in the block that this returns, for the code that uses the list.
+    fn collection(&mut self, value: &'a Expr) -> Option<BlockId> {
+        fn members(value: &Expr) -> Vec<&Expr> {
+            elements(value).map_or_else(|| vec![value], |all| all.iter().flat_map(members).collect())
+        }
+        elements(value).filter(|_| self.block == TOP && self.names.is_top_level())?;
+        let members = members(value);
+        if !members.iter().all(|it| it.is_name_expr() || it.is_literal_expr())
+            || !members.iter().any(|it| it.is_name_expr() && self.leads_on(it))
+        {
+            return None;
+        }
+        let block = self.new_block(Block::default());
+        self.link(block, Gate::Optional);
+        self.within(block, |reader| reader.visit_expr(value));
+        Some(block)
     }
 
     /// The `a.b` of `import_module("a.b")`.

@@ -178,6 +178,35 @@ fn the_plainly_named_training_script_breaks_a_tie() {
 }
 
 #[test]
+fn a_plain_name_wins_only_in_its_own_folder_and_never_against_the_readme() {
+    let route = |needy: &str, readme: &str| {
+        let plain = "import torch\nif __name__ == '__main__':\n    x.cuda()";
+        let fused = format!("import apex\n{plain}");
+        let others = ["tools/train_amp.py", "tools/export.py", "tools/view.py"].map(|path| (path, plain));
+        scan(&[&others[..], &[(needy, &fused), ("README.md", readme)]].concat()).route
+    };
+    assert_eq!(route("tools/train.py", ""), CudaRequired);
+    assert_eq!(route("first/train.py", ""), PortableWithChanges);
+    assert_eq!(route("tools/train.py", "    python tools/train_amp.py"), PortableWithChanges);
+    let both = "    python tools/train.py\n    python tools/train_amp.py";
+    assert_eq!(route("tools/train.py", both), CudaRequired);
+}
+
+#[test]
+fn retired_code_decides_only_if_there_is_no_other() {
+    let (plain, fused) = ("import torch\nfit()", "import torch, apex\nfit()");
+    for retired in ["old/train.py", "legacy/train.py", "deprecated/train.py", "archive/train.py"] {
+        assert_eq!(
+            scan(&[(retired, fused), ("lab/train.py", plain)]).route,
+            PortableWithChanges,
+            "{retired}"
+        );
+        assert_eq!(scan(&[(retired, plain), ("lab/cli/train.py", fused)]).route, CudaRequired, "{retired}");
+        assert_eq!(scan(&[(retired, fused)]).route, CudaRequired, "{retired}");
+    }
+}
+
+#[test]
 fn a_twin_bears_the_name_of_the_whole_operation() {
     let is_twin = |plain: &str, kernel: &str| {
         let ops = format!(

@@ -182,6 +182,23 @@ fn one_of_the_variants_that_a_setting_defines_is_always_taken() {
 }
 
 #[test]
+fn a_list_of_kernels_needs_cuda_only_where_it_is_used() {
+    let route = |list: &str, body: &str| {
+        let kernel = "def fast(x):\n    return fastscan.run(x)";
+        route_with_ops(&format!("{TRY_IMPORT}{kernel}\n{list}\ndef scan(x):\n    {body}"))
+    };
+    for list in ["__all__ = [fast]", "OPS = (fast, print)", "OPS = {fast}", "OPS = [('a', fast, 4)]"] {
+        assert_eq!(route(list, "return x"), PortableWithChanges, "{list}");
+    }
+    assert_eq!(route("OPS = [fast]", "return OPS[0](x)"), CudaRequired);
+    assert_eq!(route("OPS = [fast]\nfor op in OPS:\n    op(0)", "return x"), CudaRequired);
+    assert_eq!(route("OPS = [fast, fast(0)]", "return x"), CudaRequired);
+    let ops = format!("{TRY_IMPORT}def fast(x):\n    return fastscan.run(x)\nscan = [fast]");
+    let train = ("train.py", "import torch\nfrom net.ops import scan\nscan[0](x)");
+    assert_eq!(route_of_training(&[train, SOURCE, SETUP, ("net/ops.py", &ops)]), CudaRequired);
+}
+
+#[test]
 fn a_numba_kernel_needs_cuda_only_once_it_is_compiled() {
     let route = |decorator: &str, body: &str| {
         route_with_ops(&format!(
