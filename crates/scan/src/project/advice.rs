@@ -52,8 +52,8 @@ pub fn recommend(scan: &mut Scan, entries: &[&Judged]) {
                 .map(|(lead, paths)| format!("{lead}: {}.", named(paths))),
         );
     }
-    if scan.route != Route::CudaRequired && needing.is_empty() {
-        sentences.extend(unplaced_need(scan));
+    if scan.route != Route::CudaRequired {
+        sentences.extend(unplaced_need(scan, entries));
     }
     if !scan.complete {
         sentences.push("The scan is incomplete, and what it could not read may change this.".to_owned());
@@ -65,9 +65,19 @@ pub fn recommend(scan: &mut Scan, entries: &[&Judged]) {
 }
 
 /// A route is most often wrong through code that the scan could not tie to a run, so the user is told where to look.
-fn unplaced_need(scan: &Scan) -> Option<String> {
+fn unplaced_need(scan: &Scan, entries: &[&Judged]) -> Option<String> {
+    let staying =
+        entries.iter().map(|judged| &judged.entry).filter(|entry| entry.route == Route::CudaRequired);
+    let placed: Vec<&str> = staying
+        .flat_map(|entry| &entry.deciding)
+        .map(|&at| scan.findings[at as usize].path.as_str())
+        .collect();
     let needy = scan.findings.iter().filter(|finding| finding.requires_cuda);
     let mut paths: Vec<&str> = needy.map(|finding| finding.path.as_str()).collect();
+    // Native sources and build scripts may belong to the kernels that are accounted for.
+    paths.retain(|path| {
+        placed.is_empty() || !placed.contains(path) && path.ends_with(".py") && !path.ends_with("setup.py")
+    });
     paths.sort_by_key(|path| (!path.ends_with(".py"), path.matches('/').count(), *path));
     paths.dedup();
     (!paths.is_empty()).then(|| {

@@ -360,3 +360,14 @@ fn the_advice_names_the_code_that_needs_cuda_where_no_run_is_seen_to_reach_it() 
         found.advice
     );
 }
+
+#[test]
+fn a_side_script_that_stays_does_not_silence_the_advice_on_other_kernels() {
+    let export = ("tools/export.py", "import torch, tensorrt\nexport()");
+    let found = scan(&[("train.py", &format!("{IMPORTS}{LADDER}")), FUSED, PLAIN, export]);
+    assert_eq!(found.route, PortableWithChanges);
+    for part in ["fallback: tools/export.py. Can move: train.py", "no caller in sight: nets/fused.py. A run"]
+    {
+        assert!(found.advice.contains(part), "{}", found.advice);
+    }
+}
