@@ -19,7 +19,7 @@ use crate::{patch, rules};
 impl<'a> Reader<'a> {
     pub(super) fn read_statement(&mut self, statement: &'a Stmt, rest: &'a [Stmt]) {
         self.statement = Some(statement);
-        if self.block == TOP && self.names.is_top_level() {
+        if self.runs_on_import() {
             self.outline.traits.does_work |= self.does_work(statement);
         }
         match statement {
@@ -46,6 +46,11 @@ impl<'a> Reader<'a> {
             }
             _ => walk_stmt(self, statement),
         }
+    }
+
+    /// At the top of the module, and under no condition.
+    fn runs_on_import(&self) -> bool {
+        self.block == TOP && self.names.is_top_level()
     }
 
     fn does_work(&self, statement: &Stmt) -> bool {
@@ -139,7 +144,9 @@ impl<'a> Reader<'a> {
         fn members(value: &Expr) -> Vec<&Expr> {
             elements(value).map_or_else(|| vec![value], |all| all.iter().flat_map(members).collect())
         }
-        elements(value).filter(|_| self.block == TOP && self.names.is_top_level())?;
+        if !self.runs_on_import() || elements(value).is_none() {
+            return None;
+        }
         let members = members(value);
         if !members.iter().all(|it| it.is_name_expr() || it.is_literal_expr())
             || !members.iter().any(|it| it.is_name_expr() && self.leads_on(it))
@@ -162,7 +169,7 @@ impl<'a> Reader<'a> {
 
     /// `apply = Kernel.apply` and `amp = torch.cuda.amp` give a second name and run nothing.
     fn alias(&self, value: &Expr) -> Option<Meaning> {
-        let is_top = self.block == TOP && self.names.is_top_level();
+        let is_top = self.runs_on_import();
         match (self.names.qualified(value), &self.names.get(&root(value).as_name_expr()?.id)?.meaning) {
             (Some(path), _) if is_common(&path) => {
                 let last = path.rsplit('.').next()?;
