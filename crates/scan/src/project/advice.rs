@@ -4,6 +4,7 @@ use portproof_model::scan::{Route, Scan, Track};
 
 use super::chosen::Chosen;
 use super::route::Judged;
+use crate::files::file_name;
 use crate::target_name;
 
 const MOST_NAMED: usize = 4;
@@ -76,7 +77,7 @@ fn unplaced_need(scan: &Scan, entries: &[&Judged]) -> Option<String> {
     let mut paths: Vec<&str> = needy.map(|finding| finding.path.as_str()).collect();
     // Native sources and build scripts may belong to the kernels that are accounted for.
     paths.retain(|path| {
-        placed.is_empty() || !placed.contains(path) && path.ends_with(".py") && !path.ends_with("setup.py")
+        placed.is_empty() || !placed.contains(path) && path.ends_with(".py") && file_name(path) != "setup.py"
     });
     paths.sort_by_key(|path| (!path.ends_with(".py"), path.matches('/').count(), *path));
     paths.dedup();

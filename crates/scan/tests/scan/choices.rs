@@ -371,3 +371,11 @@ fn a_side_script_that_stays_does_not_silence_the_advice_on_other_kernels() {
         assert!(found.advice.contains(part), "{}", found.advice);
     }
 }
+
+#[test]
+fn the_advice_takes_only_setup_py_itself_for_a_build_script() {
+    let train = ("train.py", "import torch, model_setup\nfit()");
+    let optional = ("model_setup.py", "def fused():\n    import flash_attn");
+    let advice = scan(&[train, optional, ("tools/export.py", "import torch, tensorrt\nexport()")]).advice;
+    assert!(advice.contains("no caller in sight: model_setup.py. A run"), "{advice}");
+}
