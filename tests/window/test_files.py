@@ -85,6 +85,20 @@ def test_one_script_is_scanned_by_itself(window, project):
     assert "train.py:3" in window.text("main") and "serve.py" not in window.text("main")
 
 
+def test_the_line_that_decides_on_cuda_opens_to_its_code(window, project):
+    (project / "wide.py").write_text(
+        "import torch\nfit()\nif size > 8:\n    import flash_attn  # <b>fast</b>\n"
+    )
+    window.go("Runs")
+    window.go("Scan")
+    window.see("Lines that decide whether a run needs CUDA", "main")
+    window.see("Can move with some settings", "main")
+    assert "fit()" not in window.text("main")
+    window.click("if size > 8:")
+    window.see("fit()", "main")
+    (project / "wide.py").unlink()
+
+
 def test_a_colleagues_inventory_is_labelled_and_recreated_in_a_chosen_folder(window, project):
     with zipfile.ZipFile(project / "torch-99.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("torch-99.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: torch\nVersion: 99.0\n")

@@ -18,6 +18,8 @@ pub struct Scan {
     pub route: Route,
     /// The few findings that decide the route, as indices into `findings`.
     pub deciding: Vec<u32>,
+    /// Those of the entry points that stand for the project. Empty if it requires CUDA.
+    pub forks: Vec<Fork>,
     /// Advice from reading alone. Only a passed check confirms `target_only`.
     pub track: Track,
     /// The route and the track in a few sentences.
@@ -47,6 +49,7 @@ impl Default for Scan {
             entry: None,
             route: Route::default(),
             deciding: Vec::new(),
+            forks: Vec::new(),
             track: Track::default(),
             advice: String::new(),
             complete: false,
@@ -116,6 +119,8 @@ pub struct EntryPoint {
     pub route: Route,
     /// Indices into `Scan::findings`.
     pub deciding: Vec<u32>,
+    /// At most ten. Empty if no run of it comes to code that requires CUDA, or if every run does.
+    pub forks: Vec<Fork>,
     /// The imports that lead from `path` to the first deciding finding.
     pub import_chain: Vec<Place>,
     /// Under the recommended track, this one stays on NVIDIA.
@@ -202,6 +207,17 @@ pub enum FixSafety {
     NeedsReview,
     #[default]
     Manual,
+}
+
+/// A condition, table entry or definition past which a run needs CUDA. Reading cannot tell whether a run goes that way.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(default)]
+pub struct Fork {
+    pub path: String,
+    /// As in `Finding`.
+    pub line: u32,
+    pub cell: Option<u32>,
+    pub source: String,
 }
 
 /// A file or folder that the scan did not read, or not all of.

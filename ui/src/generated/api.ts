@@ -357,6 +357,10 @@ export type EntryPoint = { path: string, route: Route,
  */
 deciding: Array<number>, 
 /**
+ * At most ten. Empty if no run of it comes to code that requires CUDA, or if every run does.
+ */
+forks: Array<Fork>, 
+/**
  * The imports that lead from `path` to the first deciding finding.
  */
 import_chain: Array<Place>, 
@@ -705,6 +709,15 @@ run: string, target: Target,
  * The torch that the target will have. By default the newest that is known.
  */
 torch_version?: string, };
+
+/**
+ * A condition, table entry or definition past which a run needs CUDA. Reading cannot tell whether a run goes that way.
+ */
+export type Fork = { path: string, 
+/**
+ * As in `Finding`.
+ */
+line: number, cell: number | null, source: string, };
 
 export type Gap = { op: string, kind: GapKind, detail: string, phase: string, module: string, place: Place | null, calls: number, };
 
@@ -1609,6 +1622,10 @@ entry: string | null, route: Route,
  * The few findings that decide the route, as indices into `findings`.
  */
 deciding: Array<number>, 
+/**
+ * Those of the entry points that stand for the project. Empty if it requires CUDA.
+ */
+forks: Array<Fork>, 
 /**
  * Advice from reading alone. Only a passed check confirms `target_only`.
  */

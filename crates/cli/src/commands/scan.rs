@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::{Args, Subcommand, ValueEnum};
 use portproof_core::scan;
 use portproof_model::scan::{
-    EntryPoint, Finding, FixRequest, FixSafety, Impact, Patch, Scan, ScanRequest, UndoRequest, Undone,
+    EntryPoint, Finding, FixRequest, FixSafety, Impact, Patch, Route, Scan, ScanRequest, UndoRequest, Undone,
 };
 use portproof_model::{Result, Target};
 
@@ -96,10 +96,14 @@ impl Command {
     }
 }
 
+fn position(path: &str, line: u32, cell: Option<u32>) -> String {
+    let cell = cell.map(|cell| format!(" (cell {cell})")).unwrap_or_default();
+    format!("{path}:{line}{cell}")
+}
+
 fn place(finding: &Finding) -> String {
-    let cell = finding.cell.map(|cell| format!(" (cell {cell})")).unwrap_or_default();
     let reached = if finding.reached { " [reached]" } else { "" };
-    format!("{}:{}{cell}{reached}  {}", finding.path, finding.line, finding.source)
+    format!("{}{reached}  {}", position(&finding.path, finding.line, finding.cell), finding.source)
 }
 
 fn describe_scan(scan: &Scan, all: bool) -> String {
@@ -117,6 +121,9 @@ fn describe_scan(scan: &Scan, all: bool) -> String {
     let chain =
         scan.entry_points.iter().filter(|_| scan.entry.is_some()).flat_map(|entry| &entry.import_chain);
     section(&mut text, "Reached through", chain.map(|step| format!("{}:{}", step.path, step.line)));
+    let forks =
+        scan.forks.iter().map(|it| format!("{}  {}", position(&it.path, it.line, it.cell), it.source));
+    section(&mut text, "Lines that decide whether a run needs CUDA", forks);
     let twins = scan
         .twins
         .iter()
@@ -165,9 +172,14 @@ fn entry_points(scan: &Scan, all: bool) -> Vec<String> {
     let row = |entry: &&EntryPoint| {
         let first = entry.deciding.first().map(|&index| &scan.findings[index as usize]);
         let decided_by = first.map(|finding| format!("{}:{}", finding.path, finding.line));
-        [entry.path.clone(), entry.route.title().to_owned(), decided_by.unwrap_or_default()]
+        let fork = entry.forks.first().map(|fork| format!("{}:{}", fork.path, fork.line));
+        let partly =
+            if entry.complete || entry.route == Route::CudaRequired { "" } else { ", as far as read" };
+        let route = format!("{}{partly}", entry.route.title());
+        [entry.path.clone(), route, decided_by.unwrap_or_default(), fork.unwrap_or_default()]
     };
-    let table = shell::table(["File", "Route", "Decided at"], entries.iter().map(row));
+    let last = if entries.iter().all(|entry| entry.forks.is_empty()) { "" } else { "May need CUDA at" };
+    let table = shell::table(["File", "Route", "Decided at", last], entries.iter().map(row));
     let rows = table.lines().map(str::to_owned).filter(|_| !entries.is_empty());
     rows.chain((hidden > 0).then(|| format!("and {hidden} more"))).collect()
 }

@@ -55,6 +55,7 @@ pub fn recommend(scan: &mut Scan, entries: &[&Judged]) {
     }
     if scan.route != Route::CudaRequired {
         sentences.extend(unplaced_need(scan, entries));
+        sentences.extend(open_question(scan));
     }
     if !scan.complete {
         sentences.push("The scan is incomplete, and what it could not read may change this.".to_owned());
@@ -87,6 +88,14 @@ fn unplaced_need(scan: &Scan, entries: &[&Judged]) -> Option<String> {
             named(&paths)
         )
     })
+}
+
+/// Only the user knows which settings the run will have.
+fn open_question(scan: &Scan) -> Option<String> {
+    let places: Vec<String> = scan.forks.iter().map(|fork| format!("{}:{}", fork.path, fork.line)).collect();
+    let places: Vec<&str> = places.iter().map(String::as_str).collect();
+    (!places.is_empty())
+        .then(|| format!("Whether your run needs CUDA depends on what it does at {}.", named(&places)))
 }
 
 fn named(paths: &[&str]) -> String {

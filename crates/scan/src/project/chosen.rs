@@ -4,10 +4,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::File;
 use super::graph::{Graph, Node};
+use super::imports::WHOLE;
 use super::runs::{Run, Standing};
 use crate::choices::{Setting, is_choosing};
 use crate::files::{Format, ancestors, file_name, parent, shared_folders};
-use crate::python::outline::{Gate, Offer, TOP};
+use crate::python::outline::{BlockId, Gate, Offer, TOP};
 use crate::python::syntax::mentions;
 
 /// Modules with these in their path have a `forward` too, but are not what gets trained.
@@ -42,6 +43,34 @@ pub fn needy_choices(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<Chosen>
     let at_offers = offers.flat_map(|(file, offer)| winners(votes_at(graph, file, offer, runs)));
     let names = Names::new(files, graph);
     at_offers.chain(winners(runs.iter().filter_map(|run| names.vote(run)).collect())).collect()
+}
+
+/// The modules and definitions that any run names by a dotted name, a path or a class's name.
+pub fn named_in(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<(usize, BlockId)> {
+    let settings = runs.iter().flat_map(|run| &run.settings).map(|(setting, _)| *setting);
+    let values: FxHashSet<&str> = settings
+        .filter(|it| it.is_import() || it.value.contains(|c: char| c == '.' || c.is_uppercase()))
+        .map(|it| it.value.as_str())
+        .collect();
+    if values.is_empty() {
+        return Vec::new();
+    }
+    let names = Names::new(files, graph);
+    let mut blocks = Vec::new();
+    for value in values {
+        // A script is started, and only a full name can mean a part of it.
+        let is_script = |file: usize| files[file].outline.traits.has_main;
+        let module = names.module(value).filter(|&file| !is_script(file));
+        blocks.extend(module.into_iter().flat_map(|file| [(file, TOP), (file, WHOLE)]));
+        for &(file, node) in
+            names.defining(value).filter(|(file, _)| value.contains('.') || !is_script(*file))
+        {
+            blocks.extend([(file, TOP), (file, graph.block_of(node) as BlockId)]);
+        }
+    }
+    blocks.sort_unstable();
+    blocks.dedup();
+    blocks
 }
 
 /// Where the README makes the choice, the other configurations have no say. A default breaks a tie.
@@ -181,11 +210,7 @@ impl<'a> Names<'a> {
         {
             return vec![top(file)];
         }
-        let home = self.module(package);
-        let definitions = self.definitions.get(last).into_iter().flatten().filter(|(file, _)| {
-            package.is_empty()
-                || home.is_some_and(|home| self.files[*file].path.starts_with(self.files[home].module()))
-        });
+        let definitions = self.defining(&setting.value);
         // Of several with one name the nearest is meant, and among equals one that runs.
         let nearness = |(file, _): &(usize, Node)| shared_folders(&self.files[*file].path, path);
         let nearest = definitions.clone().map(nearness).max();
@@ -205,6 +230,16 @@ impl<'a> Names<'a> {
             .flat_map(blocks)
             .chain(members.into_iter().flatten().flat_map(|&file| self.namesake(file).chain([top(file)])))
             .collect()
+    }
+
+    /// The definitions of that name, inside the package that it starts with, if any.
+    fn defining(&self, name: &str) -> impl Iterator<Item = &(usize, Node)> + Clone {
+        let (package, last) = name.rsplit_once('.').unwrap_or(("", name));
+        let home = self.module(package);
+        self.definitions.get(last).into_iter().flatten().filter(move |(file, _)| {
+            package.is_empty()
+                || home.is_some_and(|home| self.files[*file].path.starts_with(self.files[home].module()))
+        })
     }
 
     /// The class that a loader takes from a module: `GanModel` from `gan_model.py`.
@@ -248,6 +283,5 @@ impl<'a> Names<'a> {
 }
 
 fn is_model(file: &File) -> bool {
-    file.outline.definitions.iter().any(|it| matches!(it.name.as_str(), "forward" | "training_step"))
-        && !mentions(&file.path, NOT_MODELS)
+    file.passes().next().is_some() && !mentions(&file.path, NOT_MODELS)
 }

@@ -10,7 +10,7 @@ use crate::choices::{self, Choices};
 use crate::files::{self, Format, Listed, Source, checksum, unread};
 use crate::hit::Hit;
 use crate::patch::HELPER;
-use crate::python::outline::{Block, Outline};
+use crate::python::outline::{Block, BlockId, Outline};
 use crate::python::{self, syntax::mentions};
 use crate::rules::operators::{self, Operators};
 use crate::rules::{manifests, native, scripts, settings};
@@ -221,6 +221,12 @@ impl File {
                 && (self.outline.traits.has_main || self.outline.traits.does_work)
                 && self.is_named_like_a_job()
                 && files::ancestors(path).any(|folder| folder == home)
+    }
+
+    /// The methods in which its models compute.
+    pub fn passes(&self) -> impl Iterator<Item = BlockId> {
+        let definitions = self.outline.definitions.iter();
+        definitions.filter(|it| matches!(it.name.as_str(), "forward" | "training_step")).map(|it| it.block)
     }
 
     pub fn is_cuda_code(&self) -> bool {

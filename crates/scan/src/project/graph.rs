@@ -8,7 +8,6 @@ use super::chosen::{self, Chosen};
 use super::imports::{Imports, WHOLE};
 use super::needs::Needs;
 use super::runs::Run;
-use crate::files::{Format, parent};
 use crate::python::outline::{BlockId, Definition, Gate, MAIN, TOP};
 
 pub type Node = usize;
@@ -36,6 +35,10 @@ impl Edge {
 
     pub fn to(&self) -> Node {
         self.to as Node
+    }
+
+    pub fn placed(self, at: TextSize) -> Self {
+        Self { at, ..self }
     }
 }
 
@@ -83,8 +86,7 @@ impl Graph {
         }
         let mut edges = graph.written_edges(files, imports);
         graph.add_implied_edges(files, &mut edges);
-        graph.add_loads_by_name(files, imports, &mut edges);
-        graph.add_loads_of_folders(files, &mut edges);
+        graph.add_handovers(files, imports, runs, &mut edges);
         graph.connect(files, edges);
         graph.needs_anyway = graph.needs.clone();
         // What was chosen may hold a further choice.
@@ -128,9 +130,7 @@ impl Graph {
                 .loaders
                 .iter()
                 .filter(|loader| loader.loads_all.is_none() && path.contains(&loader.within));
-            edges.extend(
-                loaders.map(|it| Edge { at: it.at, ..self.edge((index, it.block), to, Gate::Always) }),
-            );
+            edges.extend(loaders.map(|it| self.edge((index, it.block), to, Gate::Always).placed(it.at)));
             if file.runs_models_in(path) {
                 edges.push(self.edge((index, MAIN), to, Gate::Always));
             }
@@ -158,7 +158,21 @@ impl Graph {
         self.outgoing.at(node)
     }
 
-    fn edge(&self, (from_file, from): (usize, BlockId), (to_file, to): (usize, BlockId), gate: Gate) -> Edge {
+    /// Whether some run on the target can take it.
+    pub fn is_open(&self, edge: &Edge) -> bool {
+        match edge.gate {
+            Gate::Always | Gate::Optional => true,
+            Gate::IfInstalled => !self.may_fail[edge.to()],
+            Gate::Skipped => false,
+        }
+    }
+
+    pub(super) fn edge(
+        &self,
+        (from_file, from): (usize, BlockId),
+        (to_file, to): (usize, BlockId),
+        gate: Gate,
+    ) -> Edge {
         let (from, to) = (self.node(from_file, from) as u32, self.node(to_file, to) as u32);
         Edge { from, to, gate, is_presumed: false, is_chosen: false, at: TextSize::default() }
     }
@@ -219,47 +233,6 @@ impl Graph {
                 if class.is_none() && !name.starts_with('_') {
                     edges.push(edge(WHOLE, *block, Gate::Optional));
                 }
-            }
-        }
-    }
-
-    /// A module that nothing imports is there for the code that imports by name.
-    fn add_loads_by_name(&self, files: &[File], imports: &Imports, edges: &mut Vec<Edge>) {
-        let is_orphan = |&index: &usize| {
-            let (file, traits) = (&files[index], files[index].outline.traits);
-            file.format == Format::Python
-                && !imports.is_imported[index]
-                && !file.is_test()
-                && !traits.has_main
-                && !traits.does_work
-        };
-        let orphans: Vec<usize> = (0..files.len()).filter(is_orphan).collect();
-        for loader in (0..files.len()).filter(|&file| files[file].outline.traits.loads_by_name) {
-            let loaded = orphans.iter().flat_map(|&orphan| [(orphan, TOP), (orphan, WHOLE)]);
-            edges.extend(loaded.map(|to| self.edge((loader, TOP), to, Gate::Optional)));
-        }
-    }
-
-    /// A package may import every module beside its `__init__.py`, to fill a registry.
-    fn add_loads_of_folders(&self, files: &[File], edges: &mut Vec<Edge>) {
-        for (index, package) in files.iter().enumerate().filter(|(_, file)| file.stem() == "__init__") {
-            let folder = parent(&package.path);
-            let is_beside = |&other: &usize| {
-                files[other].format == Format::Python && parent(&files[other].path) == folder
-            };
-            for loader in package
-                .outline
-                .loaders
-                .iter()
-                .filter(|it| it.loads_all.is_some() && folder.ends_with(&it.within))
-            {
-                let load = |other| Edge {
-                    at: loader.at,
-                    ..self.edge((index, loader.block), (other, TOP), Gate::Always)
-                };
-                let is_loaded =
-                    |&other: &usize| loader.loads_all.iter().all(|it| it.let_through(&files[other].path));
-                edges.extend((0..files.len()).filter(is_beside).filter(is_loaded).map(load));
             }
         }
     }

@@ -187,6 +187,10 @@ impl<'a> Resolver<'a> {
             _ if reference.usage == Usage::Import => {}
             Symbol::Definition(file, block) => cross(*file, *block, gate),
             Symbol::Module(file) => cross(*file, WHOLE, Gate::Optional),
+            Symbol::Absent { package, name, .. } if name == "__dict__" => {
+                let members = self.importable_by_name(&Symbol::Folder(package.clone()));
+                members.into_iter().for_each(|file| cross(file, WHOLE, Gate::Optional));
+            }
             _ => {}
         }
         if reference.usage == Usage::Mention {

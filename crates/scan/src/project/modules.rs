@@ -142,12 +142,13 @@ impl<'a> Modules<'a> {
             // A bare folder is as likely to hold the sources of a compiled module of that name.
             let is_real = !resolved.runs.is_empty()
                 || matches!(resolved.symbol, Symbol::Folder(_)) && parts.len() > 1
-                || matches!(&resolved.symbol, Symbol::Absent { name, package, .. } if name == "_ext" || *package != top);
+                || matches!(&resolved.symbol, Symbol::Absent { name, package, .. } if name == "_ext" || name == "__dict__" || *package != top);
             is_real.then(|| Resolved { root: Some(root.to_owned()), ..resolved })
         };
         let likely = ancestors(&file.path).filter(|folder| folder.is_empty() || !self.is_package(folder));
         if self.own_name.as_deref() == Some(parts[0]) && !self.by_stem.contains_key(parts[0]) {
-            return Some(self.descend("", true, &parts[1..], steps));
+            // The package may be a bare folder of the same name inside it.
+            return under("").or_else(|| Some(self.descend("", true, &parts[1..], steps)));
         }
         let is_installed =
             || OFTEN_SHADOWED.contains(&parts[0]) || tables::package_of_module(parts[0]).is_some();

@@ -28,7 +28,7 @@ impl Graph {
         files.iter().enumerate().flat_map(of_file).collect()
     }
 
-    fn block(&self, files: &[File], node: Node) -> Block {
+    pub(super) fn block(&self, files: &[File], node: Node) -> Block {
         files[self.file_of(node)].outline.blocks.get(self.block_of(node)).copied().unwrap_or_default()
     }
 

@@ -32,13 +32,8 @@ impl Reach {
     /// definitions count.
     pub fn extend(&mut self, graph: &Graph, roots: Vec<Node>, presume_use: impl Fn(Node) -> bool) {
         let is_followed = |edge: &Edge| !edge.is_presumed || presume_use(edge.from());
-        let is_open = |edge: &Edge| match edge.gate {
-            Gate::Always | Gate::Optional => true,
-            Gate::IfInstalled => !graph.may_fail[edge.to()],
-            Gate::Skipped => false,
-        };
         let behind_guards =
-            self.flood(graph, roots, State::Runs, |edge| is_followed(edge).then(|| is_open(edge)));
+            self.flood(graph, roots, State::Runs, |edge| is_followed(edge).then(|| graph.is_open(edge)));
         self.flood(graph, behind_guards, State::Guarded, |edge| is_followed(edge).then_some(true));
     }
 
@@ -94,6 +89,13 @@ impl Ways {
         self.arrivals.get(&node).map(|(order, _)| *order)
     }
 
+    /// The last step of each way that ends in a wanted block, nearest first.
+    pub fn steps_into(&self, is_wanted: impl Fn(Node) -> bool) -> Vec<Edge> {
+        let mut arrivals: Vec<_> = self.arrivals.iter().filter(|(node, _)| is_wanted(**node)).collect();
+        arrivals.sort_by_key(|(_, (order, _))| *order);
+        arrivals.into_iter().filter_map(|(_, (_, edge))| *edge).collect()
+    }
+
     pub fn to(&self, node: Node) -> Vec<Edge> {
         let arrival = |node: Node| self.arrivals.get(&node).and_then(|(_, edge)| *edge);
         let mut edges: Vec<Edge> =
@@ -134,7 +136,9 @@ impl Project {
             blocks.get(self.graph.block_of(node)).is_some_and(|block| block.is_conditional)
         };
         Ways::search(&self.graph, &roots, |edge| {
-            edge.gate == Gate::Always || edge.gate == Gate::Optional && is_arm(edge.to())
+            // A script that is launched runs its main code in another process.
+            self.graph.block_of(edge.to()) != MAIN as usize
+                && (edge.gate == Gate::Always || edge.gate == Gate::Optional && is_arm(edge.to()))
         })
     }
 }

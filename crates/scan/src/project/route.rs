@@ -1,7 +1,7 @@
 //! Chooses the route of each entry point, and puts the scan together.
 
 use portproof_model::facts::Place;
-use portproof_model::scan::{EntryPoint, Route, Scan};
+use portproof_model::scan::{EntryPoint, Route, Scan, Unread};
 use portproof_model::{Result, Target};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -10,6 +10,7 @@ use super::chosen::Chosen;
 use super::graph::Edge;
 use super::reach::{Reach, State, Ways};
 use super::{Placed, Project, advice};
+use crate::files::unread;
 use crate::hit::Tie;
 use crate::python::outline::{Gate, TOP};
 use crate::rules::{device, distributed, transfers};
@@ -49,10 +50,20 @@ impl Project {
             .iter()
             .filter(|gap| entry.is_none() || self.concerns(&gap.path, &reach))
             .cloned()
+            .chain(
+                entry
+                    .filter(|&file| self.loses_trail(file, &reach))
+                    .map(|file| lost_trail(&self.files[file].path)),
+            )
             .collect();
         let (route, deciding) = match entry {
             Some(_) => (judged[0].entry.route, judged[0].entry.deciding.clone()),
             None => self.overall_route(&judged, &placed),
+        };
+        let forks = match (route, entry) {
+            (Route::CudaRequired, _) => Vec::new(),
+            (_, Some(_)) => judged[0].entry.forks.clone(),
+            (_, None) => self.overall_forks(&judged),
         };
         let mut scan = Scan {
             folder: self.folder.to_string_lossy().into_owned(),
@@ -60,6 +71,7 @@ impl Project {
             entry: entry.map(|file| self.files[file].path.clone()),
             route,
             deciding,
+            forks,
             complete: gaps.is_empty(),
             gaps,
             skipped: self.skipped.iter().cloned().chain(listed.shortened).collect(),
@@ -86,7 +98,7 @@ impl Project {
         reach
     }
 
-    fn is_reached(&self, file: usize, reach: &Reach) -> bool {
+    pub(super) fn is_reached(&self, file: usize, reach: &Reach) -> bool {
         self.files[file].format.is_python() && reach.of(self.graph.node(file, TOP)) != State::Unreached
     }
 
@@ -106,7 +118,8 @@ impl Project {
             let reach = &reach;
             placed.iter().filter(move |placed| placed.node.is_some_and(|node| reach.of(node) == state))
         };
-        let complete = !self.gaps.iter().any(|gap| self.concerns(&gap.path, &reach));
+        let complete =
+            !self.gaps.iter().any(|gap| self.concerns(&gap.path, &reach)) && !self.loses_trail(file, &reach);
         let mut obstacles: Vec<&Placed> =
             in_state(State::Runs).filter(|placed| placed.impact.asks_for_action()).collect();
         let needs_several_gpus = self.always_spreads_model(file, &obstacles);
@@ -151,10 +164,12 @@ impl Project {
             .chosen
             .iter()
             .find(|chosen| way.iter().any(|edge| edge.is_chosen && edge.to() == chosen.to));
+        let may_need_cuda = needy.is_empty() && obstacles.iter().any(|it| it.hit.tie == Tie::Required);
         let entry = EntryPoint {
             path: self.files[file].path.clone(),
             route,
             deciding: deciding(&obstacles, route),
+            forks: if may_need_cuda { self.forks_of(file, needs) } else { Vec::new() },
             import_chain: self.chain(&way),
             stays: route == Route::CudaRequired || needs_several_gpus,
             complete,
@@ -186,6 +201,12 @@ impl Project {
         let written = crossings.filter(|edge| !edge.is_chosen || edge.at.to_u32() > 0);
         written.filter_map(|edge| place(self.graph.file_of(edge.from()), edge.at)).collect()
     }
+}
+
+fn lost_trail(path: &str) -> Unread {
+    let reason = "It starts or loads code that the scan cannot name, and no model was found on the way. \
+                  Scan the script that it starts, or the whole project.";
+    unread(path, "lost_trail", reason)
 }
 
 /// One line of each kind tells more than three of the same.

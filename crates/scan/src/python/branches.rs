@@ -109,6 +109,7 @@ impl<'a> Reader<'a> {
         let variant = self.imported_by_each(&arms);
         for (index, (arm, &block)) in arms.iter().zip(&blocks).enumerate() {
             self.statement = Some(statement);
+            self.locate(block, arm.test.unwrap_or(&branch.test));
             let is_asked = index == 0 || arm.gate == Gate::Always;
             self.within(if is_asked { self.block } else { block }, |reader| {
                 arm.test.into_iter().for_each(|test| reader.visit_expr(test));
@@ -222,6 +223,7 @@ impl<'a> Reader<'a> {
         };
         let gates: Vec<Gate> = choice.cases.iter().map(gate).collect();
         for (case, block) in choice.cases.iter().zip(self.alternatives(&gates)) {
+            self.locate(block, case);
             self.within(block, |reader| reader.visit_body(&case.body));
         }
     }
@@ -234,6 +236,7 @@ impl<'a> Reader<'a> {
         let mut ladder = Ladder::default();
         let blocks = self.alternatives(&[ladder.step(truth), ladder.step(Truth::Yes)]);
         self.note_state(&choice.test, &blocks);
+        blocks.iter().for_each(|&block| self.locate(block, &*choice.test));
         self.beneath(expr, |reader| {
             reader.visit_expr(&choice.test);
             reader.within(blocks[0], |reader| reader.visit_expr(&choice.body));

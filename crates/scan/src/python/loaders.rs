@@ -10,6 +10,14 @@ use super::Reader;
 use super::outline::{Endings, Loader, TOP, Usage};
 use super::syntax::{elements, keyword, last_name, leading_text, mentions, string};
 
+/// Library functions that import whatever a dotted name stands for.
+#[rustfmt::skip]
+const LOCATORS: &[&str] = &[
+    "hydra.utils.get_class", "hydra.utils.get_method", "hydra.utils.get_object", "hydra.utils.call", "pydoc.locate",
+    "pkgutil.resolve_name", "runpy.run_module",
+];
+const FOLDER_LISTINGS: &[&str] = &["listdir(", "scandir(", "glob(", "iter_modules("];
+
 impl<'a> Reader<'a> {
     /// `name` is the resolved name of the function, if it has one.
     pub(super) fn note_loading(&mut self, call: &'a ExprCall, name: Option<&str>) {
@@ -18,6 +26,7 @@ impl<'a> Reader<'a> {
             "__import__" => self.import_by_name(call),
             "add_argument" => self.note_option(call),
             "instantiate" | "LightningCLI" => self.note_loader(call, ""),
+            _ if name.is_some_and(|name| LOCATORS.contains(&name)) => self.note_loader(call, ""),
             "spec_from_file_location" | "load_source" | "SourceFileLoader" | "run_path" => {
                 self.outline.traits.loads_by_name = true;
                 let folder = call.arguments.args.last().and_then(|path| self.fixed_folder(path));
@@ -27,15 +36,28 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// With an `__all__` that lists the package's folder, a star import loads every module in it.
+    pub(super) fn note_listed_exports(&mut self, value: &Expr) {
+        if value.is_list_comp_expr() && self.function.is_none() && mentions(self.code(), FOLDER_LISTINGS) {
+            self.outline.loaders.push(Loader {
+                block: TOP,
+                at: value.start(),
+                within: String::new(),
+                goes_deeper: false,
+                loads_all: Some(Endings::default()),
+            });
+        }
+    }
+
     fn note_loader(&mut self, call: &ExprCall, package: &str) {
         self.outline.traits.loads_by_name |= package.is_empty();
         let within = package.trim_matches(['.', '/']).replace('.', "/");
-        let loads_all = self.function.is_none()
-            && mentions(self.code(), &["listdir(", "scandir(", "glob(", "iter_modules("]);
+        let loads_all = self.function.is_none() && mentions(self.code(), FOLDER_LISTINGS);
+        let goes_deeper = !within.is_empty() && mentions(self.text(call), &["}.", "%s.", "'.'", "\".\""]);
         // An `if` around such a call only picks the files, which the endings account for.
         let block = if loads_all && !self.current().is_gated { TOP } else { self.block };
         let loads_all = loads_all.then(|| file_endings(self.code()));
-        self.outline.loaders.push(Loader { block, at: call.start(), within, loads_all });
+        self.outline.loaders.push(Loader { block, at: call.start(), within, goes_deeper, loads_all });
     }
 
     fn note_option(&mut self, call: &'a ExprCall) {

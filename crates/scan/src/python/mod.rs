@@ -3,6 +3,7 @@
 mod attempts;
 pub mod branches;
 mod cells;
+pub mod launches;
 mod loaders;
 pub mod names;
 mod nesting;

@@ -72,6 +72,7 @@ impl<'a> Reader<'a> {
         let mut offer = Offer { from: lookup, ..Offer::default() };
         for item in table {
             let arm = self.new_block(Block::default());
+            self.locate(arm, item);
             self.within(choice, |reader| reader.link(arm, Gate::Always));
             self.within(arm, |reader| parts(&item.value).iter().for_each(|part| reader.follow(part)));
             offer.arms.extend(item.key.as_ref().and_then(string).map(|word| (word.to_lowercase(), arm)));

@@ -27,6 +27,8 @@ pub enum Gate {
 /// A definition, or one arm of a branch.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Block {
+    /// Its condition or its name, or else the statement that it belongs to.
+    pub at: TextSize,
     /// Its links are alternatives, of which exactly one runs.
     pub is_choice: bool,
     /// Inside its definition, it lies behind some condition.
@@ -106,8 +108,19 @@ pub struct Loader {
     pub at: TextSize,
     /// The folder that the start of the name confines it to, or nothing.
     pub within: String,
+    /// The rest of the name may lead into any folder below that one.
+    pub goes_deeper: bool,
     /// It goes through a folder's files on import, and loads all that these let through.
     pub loads_all: Option<Endings>,
+}
+
+/// A command that starts a Python script or module.
+#[derive(Debug, Clone)]
+pub struct Launch {
+    pub block: BlockId,
+    pub at: TextSize,
+    /// The end of its path, without `.py`.
+    pub module: String,
 }
 
 /// The tests that a loader makes on the end of a file's name.
@@ -140,6 +153,7 @@ pub struct Outline {
     pub extensions: Vec<String>,
     /// The calls that import a module whose name comes from outside.
     pub loaders: Vec<Loader>,
+    pub launches: Vec<Launch>,
     pub offers: Vec<Offer>,
     /// The defaults of its command-line options.
     pub defaults: Choices,
@@ -167,6 +181,8 @@ pub struct Traits {
     pub computes_extension_name: bool,
     pub imports_helper: bool,
     pub extends_path: bool,
+    /// It starts a program that is, or may be, Python.
+    pub may_start_python: bool,
     /// It imports modules whose names come from outside, as from a configuration file.
     pub loads_by_name: bool,
 }

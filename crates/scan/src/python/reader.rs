@@ -127,8 +127,17 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn new_block(&mut self, block: Block) -> BlockId {
-        self.outline.blocks.push(block);
+        self.outline
+            .blocks
+            .push(Block { at: self.statement.map(Ranged::start).unwrap_or_default(), ..block });
         self.outline.blocks.len() as BlockId - 1
+    }
+
+    /// Gives a block that was just made a nearer place than the start of its statement.
+    pub(super) fn locate(&mut self, block: BlockId, place: impl Ranged) {
+        if block != self.block {
+            self.outline.blocks[block as usize].at = place.start();
+        }
     }
 
     pub(super) fn link(&mut self, to: BlockId, gate: Gate) {
@@ -183,6 +192,9 @@ impl<'a> Reader<'a> {
             }
             Expr::StringLiteral(_) | Expr::FString(_) => self.string(expr),
             _ => rules::expression(self, expr),
+        }
+        if matches!(expr, Expr::StringLiteral(_) | Expr::FString(_) | Expr::List(_)) {
+            self.note_launch(expr);
         }
         let has_scope =
             matches!(expr, Expr::ListComp(_) | Expr::DictComp(_) | Expr::Generator(_) | Expr::Lambda(_));

@@ -108,6 +108,9 @@ impl<'a> Reader<'a> {
     }
 
     fn assignment(&mut self, targets: &'a [Expr], value: &'a Expr) {
+        if matches!(targets, [Expr::Name(name)] if name.id == "__all__") {
+            self.note_listed_exports(value);
+        }
         if let ([Expr::Name(name)], Some(meaning)) = (targets, self.alias(value)) {
             return self.bind(&name.id, meaning);
         }
@@ -209,6 +212,7 @@ impl<'a> Reader<'a> {
 
     fn define(&mut self, name: &Identifier, decorators: &[Decorator]) -> BlockId {
         let block = self.new_block(Block::default());
+        self.locate(block, name);
         if self.current().is_gated {
             // What is defined only where CUDA is found shares that guard.
             self.link(block, Gate::Optional);

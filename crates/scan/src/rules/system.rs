@@ -8,6 +8,7 @@ use ruff_text_size::{Ranged, TextRange};
 use super::{Example, Impacts, Rule, python, scripts};
 use crate::hit::{Hit, Tie, When};
 use crate::python::Reader;
+use crate::python::launches;
 use crate::python::slot::Slot;
 use crate::python::syntax::{self, elements, is_off, keyword, last_name, leading_text};
 use crate::python::truth::is_launcher_variable;
@@ -152,9 +153,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
 }
 
 fn program(reader: &mut Reader, call: &ExprCall) {
-    let Some(command) = call.arguments.args.first() else { return };
+    let Some(command) = call.arguments.args.first().or_else(|| keyword(call, "args")) else { return };
     let first = elements(command).and_then(<[Expr]>::first).unwrap_or(command);
     let line = leading_text(first).unwrap_or_default();
+    reader.outline.traits.may_start_python |=
+        line.is_empty() || launches::may_start_python(reader.text(command));
     let hits = scripts::command(line, call.range(), reader.target);
     let program = line.split_whitespace().next().filter(|program| !program.starts_with("python"));
     if hits.is_empty() && (program.is_some() || line.is_empty() && !reader.text(first).contains("executable"))

@@ -6,6 +6,8 @@ mod dependencies;
 mod entries;
 mod extensions;
 mod findings;
+mod forks;
+mod handovers;
 mod patches;
 mod properties;
 mod reference;
@@ -41,6 +43,10 @@ fn scan_for(target: Target, files: Files) -> Scan {
 
 fn scan(files: Files) -> Scan {
     scan_for(Target::Mps, files)
+}
+
+fn scan_entry(entry: &str, files: Files) -> Scan {
+    portproof_scan::scan(project(files).path(), Target::Mps, Some(entry)).unwrap()
 }
 
 /// `path:line code` for each finding that asks for action.

@@ -4,7 +4,7 @@ use portproof_model::Target;
 use portproof_model::scan::Route::{self, CudaRequired, Portable, PortableWithChanges};
 use portproof_model::scan::Scan;
 
-use crate::{Files, project, scan, scan_for};
+use crate::{Files, scan, scan_entry, scan_for};
 
 pub const TRAIN: (&str, &str) =
     ("train.py", "import torch\nfrom net.ops import scan\nif __name__ == '__main__':\n    scan(x)\n");
@@ -21,7 +21,7 @@ pub fn deciding(scan: &Scan) -> Vec<String> {
 }
 
 pub fn route_of_training(files: Files) -> Route {
-    portproof_scan::scan(project(files).path(), Target::Mps, Some("train.py")).unwrap().route
+    scan_entry("train.py", files).route
 }
 
 pub fn route_with_ops(ops: &str) -> Route {

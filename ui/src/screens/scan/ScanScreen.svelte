@@ -1,5 +1,5 @@
 <script lang="ts">
-  import type { Finding, Scan, Unread } from "../../generated/api";
+  import type { EntryPoint, Finding, Scan, Unread } from "../../generated/api";
   import { count, place } from "../../lib/format";
   import { Query } from "../../lib/query.svelte";
   import { session } from "../../lib/session.svelte";
@@ -17,6 +17,7 @@
   import Prose from "../../parts/Prose.svelte";
   import Sentences from "../../parts/Sentences.svelte";
   import FindingItem from "./FindingItem.svelte";
+  import LineItem from "./LineItem.svelte";
   import PatchDialog from "./PatchDialog.svelte";
 
   const workspace = useWorkspace();
@@ -41,6 +42,11 @@
 
   async function chooseEntry() {
     entry = (await chooseFile("Choose a script or notebook")) ?? entry;
+  }
+
+  function outlook({ stays, forks, complete }: EntryPoint): string {
+    const moves = forks.length ? "Can move with some settings" : "Can move";
+    return `${stays ? "Stays on NVIDIA" : moves}${complete ? "" : ", as far as read"}`;
   }
 
   function listed({ findings, deciding }: Scan): Finding[] {
@@ -93,6 +99,17 @@
           {@render unread(scan.gaps)}
         </Notice>
       {/if}
+      {#if scan.forks.length}
+        <section class="card">
+          <h2>Lines that decide whether a run needs CUDA</h2>
+          <p class="muted">Past each lies code that requires CUDA. See which way your settings take.</p>
+          <ul>
+            {#each scan.forks as fork (place(fork))}
+              <LineItem {folder} at={fork}><code class="grow clip">{fork.source}</code></LineItem>
+            {/each}
+          </ul>
+        </section>
+      {/if}
       <section class="card">
         <div class="row">
           <h2 class="grow">Findings</h2>
@@ -144,11 +161,7 @@
                     <tr>
                       <th scope="row" class="mono anywhere">{script.path}</th>
                       <td><Badge status={ROUTES[script.route]} /></td>
-                      <td class="muted">
-                        {script.stays ? "Stays on NVIDIA" : "Can move"}{script.complete
-                          ? ""
-                          : ", as far as read"}
-                      </td>
+                      <td class="muted">{outlook(script)}</td>
                       <td class="number">
                         <button class="quiet" onclick={() => (entry = script.path)}>Scan only this</button>
                       </td>
