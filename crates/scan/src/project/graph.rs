@@ -216,7 +216,13 @@ impl Graph {
                 let is_used = self.is_used[self.node(index, *block)];
                 let is_hook = matches!(
                     name.as_str(),
-                    "__init__" | "__call__" | "forward" | "backward" | "training_step"
+                    "__new__"
+                        | "__init__"
+                        | "__post_init__"
+                        | "__call__"
+                        | "forward"
+                        | "backward"
+                        | "training_step"
                 );
                 match class {
                     Some(class) if is_hook || called.contains(name.as_str()) => {

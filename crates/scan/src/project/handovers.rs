@@ -17,6 +17,7 @@ impl Graph {
         edges: &mut Vec<Edge>,
     ) {
         self.add_loads_by_name(files, imports, runs, edges);
+        self.add_loads_by_path(files, edges);
         self.add_loads_below_folders(files, edges);
         self.add_loads_of_folders(files, edges);
         self.add_launches(files, imports, edges);
@@ -42,6 +43,19 @@ impl Graph {
             edges.extend(orphans.iter().map(|&to| load(TOP, to, first)));
             for call in calls.iter().filter(|call| call.loads_all.is_none()) {
                 edges.extend(named.iter().map(|&to| load(call.block, to, call.at)));
+            }
+        }
+    }
+
+    fn add_loads_by_path(&self, files: &[File], edges: &mut Vec<Edge>) {
+        for (index, file) in files.iter().enumerate() {
+            for loader in &file.outline.loaders {
+                let Some(loaded) = loader.module.as_ref().and_then(|it| find_module(files, it, index)) else {
+                    continue;
+                };
+                for (block, gate) in [(TOP, Gate::Always), (WHOLE, Gate::Optional)] {
+                    edges.push(self.edge((index, loader.block), (loaded, block), gate).placed(loader.at));
+                }
             }
         }
     }

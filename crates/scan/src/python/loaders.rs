@@ -44,6 +44,7 @@ impl<'a> Reader<'a> {
                 at: value.start(),
                 within: String::new(),
                 goes_deeper: false,
+                module: None,
                 loads_all: Some(Endings::default()),
             });
         }
@@ -54,10 +55,11 @@ impl<'a> Reader<'a> {
         let within = package.trim_matches(['.', '/']).replace('.', "/");
         let loads_all = self.function.is_none() && mentions(self.code(), FOLDER_LISTINGS);
         let goes_deeper = !within.is_empty() && mentions(self.text(call), &["}.", "%s.", "'.'", "\".\""]);
+        let module = call.arguments.args.last().and_then(written_file);
         // An `if` around such a call only picks the files, which the endings account for.
         let block = if loads_all && !self.current().is_gated { TOP } else { self.block };
         let loads_all = loads_all.then(|| file_endings(self.code()));
-        self.outline.loaders.push(Loader { block, at: call.start(), within, goes_deeper, loads_all });
+        self.outline.loaders.push(Loader { block, at: call.start(), within, goes_deeper, module, loads_all });
     }
 
     fn note_option(&mut self, call: &'a ExprCall) {
@@ -111,6 +113,15 @@ impl<'a> Reader<'a> {
             .filter(|assign| matches!(&assign.targets[..], [Expr::Name(name)] if name.id == *variable));
         values.next().filter(|_| values.next().is_none()).map(|assign| &*assign.value)
     }
+}
+
+/// The `nets/wide` of `"nets/wide.py"` or `join(root, "nets", "wide.py")`.
+fn written_file(path: &Expr) -> Option<String> {
+    let join = path.as_call_expr().filter(|call| last_name(&call.func) == Some("join"));
+    let parts = join.map_or(std::slice::from_ref(path), |join| &join.arguments.args);
+    let mut written: Vec<&str> = parts.iter().rev().map_while(string).collect();
+    written.reverse();
+    Some(written.join("/").strip_suffix(".py")?.trim_start_matches(['.', '/']).to_owned())
 }
 
 /// The text before the first blank that is filled in.

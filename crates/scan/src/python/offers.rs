@@ -37,24 +37,13 @@ impl<'a> Reader<'a> {
 
     /// The values of a setting such as `args.model` that make `test` true.
     fn words(&self, test: &'a Expr) -> Vec<&'a str> {
-        let (setting, values) = match test {
-            Expr::BoolOp(any) if any.op == BoolOp::Or => {
-                return any.values.iter().flat_map(|test| self.words(test)).collect();
+        match (test, compared_with_words(test)) {
+            (Expr::BoolOp(any), _) if any.op == BoolOp::Or => {
+                any.values.iter().flat_map(|test| self.words(test)).collect()
             }
-            Expr::Compare(test) => match (&*test.left, &*test.ops, &*test.comparators) {
-                (word, [CmpOp::Eq | CmpOp::In], [setting]) if string(word).is_some() => (setting, word),
-                (setting, [CmpOp::Eq | CmpOp::In], [values]) => (setting, values),
-                _ => return Vec::new(),
-            },
-            Expr::Call(call) => match (method(call), &*call.arguments.args) {
-                (Some((setting, "startswith")), [start]) => (setting, start),
-                _ => return Vec::new(),
-            },
-            _ => return Vec::new(),
-        };
-        let values = elements(values).unwrap_or(std::slice::from_ref(values));
-        let words: Vec<&str> = values.iter().filter_map(string).collect();
-        if !words.is_empty() && is_choosing(self.text(setting)) { words } else { Vec::new() }
+            (_, Some((setting, words))) if is_choosing(self.text(setting)) => words,
+            _ => Vec::new(),
+        }
     }
 
     /// The block for one look-up in a dictionary of classes, functions or dotted names, if it is one.
@@ -102,6 +91,25 @@ impl<'a> Reader<'a> {
             _ => None,
         }
     }
+}
+
+/// The setting and the words of `kind == "a"`, `kind in ("a", "b")`, `"a" in kind` or `kind.startswith("a")`.
+pub(super) fn compared_with_words(test: &Expr) -> Option<(&Expr, Vec<&str>)> {
+    let (setting, values) = match test {
+        Expr::Compare(test) => match (&*test.left, &*test.ops, &*test.comparators) {
+            (word, [CmpOp::Eq | CmpOp::In], [setting]) if string(word).is_some() => (setting, word),
+            (setting, [CmpOp::Eq | CmpOp::In], [values]) => (setting, values),
+            _ => return None,
+        },
+        Expr::Call(call) => match (method(call), &*call.arguments.args) {
+            (Some((setting, "startswith")), [start]) => (setting, start),
+            _ => return None,
+        },
+        _ => return None,
+    };
+    let values = elements(values).unwrap_or(std::slice::from_ref(values));
+    let words: Vec<&str> = values.iter().filter_map(string).collect();
+    (!words.is_empty()).then_some((setting, words))
 }
 
 /// What an entry stands for: itself, the members of a tuple, or the function inside `partial`.

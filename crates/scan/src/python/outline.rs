@@ -110,6 +110,8 @@ pub struct Loader {
     pub within: String,
     /// The rest of the name may lead into any folder below that one.
     pub goes_deeper: bool,
+    /// The end of the file's path, without `.py`, where that is written out.
+    pub module: Option<String>,
     /// It goes through a folder's files on import, and loads all that these let through.
     pub loads_all: Option<Endings>,
 }

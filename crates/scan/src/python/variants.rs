@@ -7,8 +7,9 @@ use ruff_text_size::TextRange;
 use super::Reader;
 use super::branches::{Arm, SWITCHES, leaves, value_of};
 use super::names::Meaning;
+use super::offers::compared_with_words;
 use super::outline::{Gate, Usage};
-use super::syntax::{mentions, string};
+use super::syntax::mentions;
 use super::value::Value;
 
 /// Words in a condition without which the script would have nothing to do.
@@ -128,15 +129,7 @@ impl<'a> Reader<'a> {
     }
 
     fn follow_one_setting(&self, arms: &[Arm]) -> bool {
-        let setting = |arm: &Arm| {
-            let test = arm.test?.as_compare_expr()?;
-            match (&*test.left, &*test.comparators) {
-                (value, [setting]) | (setting, [value]) if string(value).is_some() => {
-                    Some(self.text(setting))
-                }
-                _ => None,
-            }
-        };
+        let setting = |arm: &Arm| Some(self.text(compared_with_words(arm.test?)?.0));
         setting(&arms[0]).is_some_and(|first| {
             !mentions(first, SWITCHES) && arms.iter().all(|arm| setting(arm) == Some(first))
         })

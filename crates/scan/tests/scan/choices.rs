@@ -41,6 +41,26 @@ fn a_word_chooses_an_arm_or_an_entry_of_a_table() {
 }
 
 #[test]
+fn a_model_that_every_arm_makes_is_needed_however_the_word_is_tested() {
+    for test in ["start == 'gpt'", "start.startswith('gpt')", "start in ('gpt', 'old')", "'gpt' in start"] {
+        let train =
+            format!("if start == 'new':\n    net = Fused()\nelif {test}:\n    net = Fused(1)\nfit(net)");
+        assert_eq!(route(&train, &[]), CudaRequired, "{test}");
+        assert_eq!(route(&train.replace("Fused(1)", "Plain()"), &[]), PortableWithChanges, "{test}");
+    }
+}
+
+#[test]
+fn making_an_object_runs_all_of_its_constructors() {
+    for (method, expected) in
+        [("__new__", CudaRequired), ("__post_init__", CudaRequired), ("spare", PortableWithChanges)]
+    {
+        let train = format!("class Maker:\n    def {method}(self):\n        Fused()\nfit(Maker())");
+        assert_eq!(route(&train, &[]), expected, "{method}");
+    }
+}
+
+#[test]
 fn a_word_that_only_asks_for_a_faster_kernel_can_be_changed() {
     for (setting, word) in [("attn_backend", "big"), ("model_impl", "big"), ("attn_type", "flash_v2")] {
         let train = LADDER.replace("model", setting).replace("big", word);

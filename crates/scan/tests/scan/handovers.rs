@@ -97,6 +97,17 @@ fn other_ways_to_a_model_are_followed() {
 }
 
 #[test]
+fn a_file_that_is_loaded_by_its_written_path_counts_as_imported() {
+    let route = |load: &str| {
+        let train = format!("import torch\n{load}");
+        scan_entry("train.py", &[("train.py", &train), ("lab/net.py", "import flash_attn"), PLOT]).route
+    };
+    assert_eq!(route("run_path(os.path.join(root, 'lab', 'net.py'))"), CudaRequired);
+    assert_eq!(route("spec_from_file_location('net', './lab/net.py')"), CudaRequired);
+    assert_ne!(route("run_path('other/net.py')"), CudaRequired);
+}
+
+#[test]
 fn a_job_whose_trail_is_lost_is_not_called_portable() {
     for start in ["os.system(sweep['command'])", "os.system('sh all.sh')", "pydoc.locate(name).run()"] {
         let files = [("train.py", &format!("import os, pydoc\n{start}")[..]), NET, PLOT];
