@@ -43,6 +43,37 @@ def pick(wanted: Any = None) -> str:
     return _default()
 
 
+def is_available() -> bool:
+    """Whether there is a GPU to use."""
+    return bool(torch.cuda.is_available()) if kind() == "cuda" else kind() != "cpu"
+
+
+def device_count() -> int:
+    """Of other GPUs than CUDA's, one is used."""
+    return int(torch.cuda.device_count() if kind() == "cuda" else is_available())
+
+
+def holds(tensor: Any) -> bool:
+    """In place of `tensor.is_cuda`: whether it is on the GPU."""
+    if isinstance(tensor, torch.nn.utils.rnn.PackedSequence):
+        tensor = tensor.data
+    if isinstance(tensor, torch.Tensor) and kind() != "cpu" and tensor.device.type == kind():
+        return True
+    return bool(tensor.is_cuda)
+
+
+def tensor_type(name: str) -> Any:
+    """In place of a type such as torch.cuda.FloatTensor, for making tensors. To convert, use x.to(type())."""
+    if kind() == "cuda":
+        return getattr(torch.cuda, name)
+
+    def make(*args: Any) -> Any:
+        on_host = (arg.cpu() if isinstance(arg, torch.Tensor) else arg for arg in args)
+        return getattr(torch, name)(*on_host).to(pick())
+
+    return make
+
+
 def _call(name: str, otherwise: Any, *args: Any, **kwargs: Any) -> Any:
     """Call the device's own function. Only CUDA gets the arguments, which name a CUDA device."""
     if kind() == "cuda":

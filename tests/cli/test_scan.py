@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+STANDIN = Path(__file__).parents[2] / "recorder/tests/standin"
 CUDA = "import torch\n\nprint(torch.ones(1).cuda())\n"
 NEUTRAL_CALLS = """
     import torch
@@ -29,6 +31,26 @@ NEUTRAL_CALLS = """
     helper.synchronize(1)
     second = torch.device(*["cuda", 2])
     print(helper.pick(), helper.pick(1), helper.pick(second), helper.map_location(), calls)
+"""
+GUARDED = """
+    import sys
+    import torch
+
+    torch.manual_seed(0)
+    cuda = "--no-cuda" not in sys.argv and torch.cuda.is_available()
+    device = torch.device("cuda" if cuda else "cpu")
+    Tensor = torch.cuda.FloatTensor if cuda else torch.FloatTensor
+    model = torch.nn.Linear(2, 1)
+    if cuda:
+        model.cuda()
+
+    def masked(x):
+        mask = torch.ones(2)
+        return x * (mask.cuda() if x.is_cuda else mask)
+
+    batch = Tensor([[1, 2]]) + torch.ones(1, 2, dtype=torch.int64).type(Tensor) + torch.ones(2).to(device)
+    result = model(masked(batch))
+    print(result.device.type, result.item())
 """
 
 
@@ -96,6 +118,25 @@ def test_patched_calls_work_without_cuda_and_pass_through_to_it(portproof, make_
         text=True,
     )
     assert run.stdout.splitlines() == ["cpu 3 0", "cuda cuda:1 cuda:2 None [1]"], run.stderr
+
+
+def test_moves_behind_tests_for_cuda_all_come_to_the_other_device(portproof, make_project):
+    project = make_project({"train.py": GUARDED})
+
+    def run(*options):
+        env = {**os.environ, "PYTHONPATH": str(STANDIN), "PORTPROOF_DEVICE": "standin"}
+        command = [sys.executable, "train.py", *options]
+        return subprocess.run(
+            command, cwd=project, env=env, capture_output=True, text=True, check=True
+        ).stdout.split()
+
+    device, value = run()
+    assert device == "cpu"
+    assert portproof.json("fix", project)["files"] == []
+    assert portproof.json("fix", project, "--review", "--apply")["left"] == []
+    assert run() == ["standin", value]
+    assert run("--no-cuda") == ["cpu", value]
+    assert portproof.json("scan", project)["route"] == "portable"
 
 
 def test_the_patched_example_matches_its_unpatched_baseline(portproof, make_project, tmp_path):

@@ -22,8 +22,8 @@ pub struct Hit {
     pub fix: Option<Fix>,
     /// The package that this requirement holds at a release for CUDA alone.
     pub pins: Option<&'static Package>,
-    /// It stands under a test such as `if args.cuda`.
-    pub is_under_switch: bool,
+    /// It is a test for CUDA whose answer goes into a switch such as `args.cuda`.
+    pub sets_switch: bool,
     /// Set by a rule that knows better than its own table of impacts.
     chosen_impact: Option<Impact>,
 }
@@ -88,7 +88,7 @@ impl Hit {
             remedy: None,
             fix: None,
             pins: None,
-            is_under_switch: false,
+            sets_switch: false,
             chosen_impact: None,
         }
     }
@@ -128,6 +128,11 @@ impl Hit {
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    /// The fixes for the hits inside its range are its fix, and need review.
+    pub fn fixed_from_within(self) -> Self {
+        Self { fix: Some(Fix { safety: FixSafety::NeedsReview, edits: Vec::new() }), ..self }
     }
 
     /// No edits means that this case has no fix.

@@ -17,6 +17,11 @@ use crate::python;
 pub const HELPER: &str = "portproof_device";
 const HELPER_SOURCE: &str = include_str!("../../../../assets/scan/portproof_device.py");
 
+/// The `pick` of `portproof_device.pick`, however the helper was imported.
+pub fn helper_function(name: &str) -> Option<&str> {
+    name.rsplit_once('.').filter(|(module, _)| module.ends_with(HELPER)).map(|(_, function)| function)
+}
+
 pub struct Draft {
     pub scan: Scan,
     pub patch: Patch,
@@ -63,7 +68,7 @@ pub fn draft(project: &Project, Assessment { scan, placed }: Assessment, review:
         finding.fix.is_some_and(|safety| safety <= allowed) && patched_files.contains(finding.path.as_str())
     };
     let (fixed, mut left): (Vec<Finding>, Vec<Finding>) = scan.findings.iter().cloned().partition(is_fixed);
-    left.retain(|finding| finding.impact.asks_for_action() || finding.fix == Some(FixSafety::NeedsReview));
+    left.retain(|finding| finding.impact.asks_for_action() || finding.fix.is_some());
     let shown = |(change, diff): &(Change, String)| FilePatch {
         path: change.path.clone(),
         created: change.before.is_none(),

@@ -101,6 +101,13 @@ impl Project {
         }
     }
 
+    /// The entry points, and the modules that can only be loaded by name.
+    pub(super) fn start_files(&self) -> Vec<usize> {
+        let is_start =
+            |&file: &usize| self.is_started(file) || self.is_library(file) || !self.imports.is_imported[file];
+        self.candidates().filter(is_start).collect()
+    }
+
     fn candidates(&self) -> impl Iterator<Item = usize> {
         (0..self.files.len()).filter(|&index| {
             let file = &self.files[index];

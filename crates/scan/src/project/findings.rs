@@ -9,6 +9,7 @@ use ruff_text_size::TextSize;
 use super::Project;
 use super::graph::Node;
 use super::reach::{Reach, State};
+use super::widening::Part;
 use crate::files::{Source, checksum, unread};
 use crate::hit::{Hit, Tie, When};
 use crate::rules::{api, device, kernels, transfers};
@@ -25,6 +26,7 @@ pub struct Placed<'a> {
     pub impact: Impact,
     /// Absent where nothing needs doing.
     pub fix: Option<FixSafety>,
+    pub part: Option<Part>,
     /// The finding that shows it.
     pub finding: Option<u32>,
 }
@@ -37,8 +39,8 @@ pub struct Listed {
 }
 
 impl Project {
-    /// Sorted by file and offset. With `only_reached`, what `reach` does not touch is left out.
-    pub(super) fn place_hits(&self, reach: &Reach, only_reached: bool) -> Vec<Placed<'_>> {
+    /// Sorted by file and offset. For an `entry`, what `reach` does not touch is left out.
+    pub(super) fn place_hits(&self, reach: &Reach, entry: Option<usize>) -> Vec<Placed<'_>> {
         let on_import = self.run_on_import();
         let mut placed = Vec::new();
         for (index, file) in self.files.iter().enumerate() {
@@ -48,22 +50,24 @@ impl Project {
                 let state = node.map_or(State::Unreached, |node| reach.of(node));
                 let is_moot =
                     hit.when == When::RunsOnImport && node.and_then(|node| on_import.order(node)).is_none();
-                if !is_moot && (!only_reached || state != State::Unreached) {
+                if !is_moot && (entry.is_none() || state != State::Unreached) {
                     let impact = if state == State::Guarded { Impact::Guarded } else { hit.impact };
-                    placed.push(Placed { file: index, hit, node, impact, fix: None, finding: None });
+                    placed.push(Placed {
+                        file: index,
+                        hit,
+                        node,
+                        impact,
+                        fix: None,
+                        part: None,
+                        finding: None,
+                    });
                 }
             }
         }
         self.settle_native_code(&mut placed);
         let has_own_cuda_method = self.has_own_cuda_method();
-        let finds_device = self.files.iter().any(|file| file.outline.traits.selects_target);
         for placed in &mut placed {
-            let is_only_way_off_cpu =
-                placed.hit.is_under_switch && placed.hit.is(&transfers::TRANSFER) && !finds_device;
             placed.fix = match &placed.hit.fix {
-                Some(_) if placed.impact == Impact::Guarded && is_only_way_off_cpu => {
-                    Some(FixSafety::NeedsReview)
-                }
                 _ if placed.impact == Impact::Guarded => None,
                 Some(_) if has_own_cuda_method && placed.hit.is(&transfers::TRANSFER) => {
                     Some(FixSafety::NeedsReview)
@@ -73,6 +77,7 @@ impl Project {
             };
         }
         placed.sort_by_key(|placed| (placed.file, placed.hit.range.start(), placed.hit.rule.code));
+        self.widen(&mut placed, entry);
         placed
     }
 
@@ -167,19 +172,16 @@ fn finding(path: &str, source: Option<&Source>, placed: &Placed) -> Finding {
     let last = hit.range.end().checked_sub(TextSize::new(1)).unwrap_or_default().max(hit.range.start());
     let reason = hit.detail.iter().map(String::as_str).chain([hit.rule.reason]).collect::<Vec<_>>().join(" ");
     let remedy = hit.remedy.as_deref().unwrap_or(hit.rule.remedy);
-    let (reason, remedy) = match impact {
+    let explained = placed.part.map(|part| part.explain(placed.fix.is_some(), remedy));
+    let (reason, remedy) = explained.unwrap_or_else(|| match impact {
         Impact::Guarded if hit.rule.impacts.0.contains(&Some(Impact::Guarded)) => (reason, "Nothing."),
-        Impact::Guarded if placed.fix.is_some() => (
-            "It runs only when a setting asks for CUDA, and then fails. Without it the data stays on the CPU.".to_owned(),
-            "Leave the setting off, or apply the fixes that need review, after which it means the best device there is.",
-        ),
         Impact::Guarded if hit.is(&transfers::TRANSFER) || hit.is(&device::DEVICE) => (
             "It is skipped without CUDA, so the data stays wherever the other path leaves it.".to_owned(),
             "Nothing, unless that is the CPU and you want the GPU.",
         ),
         Impact::Guarded => ("The project goes another way where this cannot run.".to_owned(), "Nothing."),
         _ => (reason, remedy),
-    };
+    });
     Finding {
         code: hit.rule.code.to_owned(),
         title: hit.rule.title.to_owned(),

@@ -18,6 +18,7 @@ mod reach;
 mod route;
 mod runs;
 mod twins;
+mod widening;
 
 use std::path::{Path, PathBuf};
 

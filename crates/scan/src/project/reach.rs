@@ -89,6 +89,10 @@ impl Ways {
         self.arrivals.get(&node).map(|(order, _)| *order)
     }
 
+    pub fn nodes(&self) -> impl Iterator<Item = Node> {
+        self.arrivals.keys().copied()
+    }
+
     /// The last step of each way that ends in a wanted block, nearest first.
     pub fn steps_into(&self, is_wanted: impl Fn(Node) -> bool) -> Vec<Edge> {
         let mut arrivals: Vec<_> = self.arrivals.iter().filter(|(node, _)| is_wanted(**node)).collect();

@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use super::chosen::Chosen;
 use super::graph::Edge;
 use super::reach::{Reach, State, Ways};
+use super::widening::Part;
 use super::{Placed, Project, advice};
 use crate::files::unread;
 use crate::hit::Tie;
@@ -34,7 +35,7 @@ impl Project {
     pub fn assess(&self, entry: Option<&str>) -> Result<Assessment<'_>> {
         let entry = entry.map(|entry| self.find_entry(entry)).transpose()?;
         let reach = entry.map_or_else(|| self.overall_reach(), |file| self.reach_of(file));
-        let mut placed = self.place_hits(&reach, entry.is_some());
+        let mut placed = self.place_hits(&reach, entry);
         let listed = self.list_findings(&mut placed);
         let files = entry.map_or_else(|| self.entry_files(), |file| vec![file]);
         let mut judged: Vec<Judged> = files.into_par_iter().map(|file| self.judge(file, &placed)).collect();
@@ -123,13 +124,14 @@ impl Project {
         let mut obstacles: Vec<&Placed> =
             in_state(State::Runs).filter(|placed| placed.impact.asks_for_action()).collect();
         let needs_several_gpus = self.always_spreads_model(file, &obstacles);
-        let finds_device = traits().any(|traits| traits.selects_target || traits.imports_helper);
-        if obstacles.is_empty() && !finds_device && matches!(self.target, Target::Mps | Target::Xpu) {
-            // It runs, but its only way off the CPU leads to CUDA.
-            obstacles.extend(
-                in_state(State::Guarded)
-                    .filter(|placed| placed.hit.is(&transfers::TRANSFER) || placed.hit.is(&device::DEVICE)),
-            );
+        let has_gpu = matches!(self.target, Target::Mps | Target::Xpu);
+        if obstacles.is_empty() && has_gpu && !traits().any(|traits| traits.selects_target) {
+            // It runs, but some of it, or all, gets off the CPU only by way of CUDA.
+            let picks_device = traits().any(|traits| traits.picks_device);
+            obstacles.extend(in_state(State::Guarded).filter(|placed| {
+                let is_move = placed.hit.is(&transfers::TRANSFER) || placed.hit.is(&device::DEVICE);
+                matches!(placed.part, Some(Part::Stranded | Part::Blocker)) || is_move && !picks_device
+            }));
         }
         // These two fail only with some files or settings, so a certain failure tells more.
         let is_doubtful =

@@ -4,6 +4,7 @@ use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{BoolOp, Expr, ExprBoolOp, ExprIf, Stmt, StmtIf, StmtMatch};
 
 use super::Reader;
+use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
 use super::syntax::{last_name, mentions, string};
 use super::truth::Truth;
@@ -107,6 +108,8 @@ impl<'a> Reader<'a> {
         let usable = arms.iter().zip(&blocks).filter(|(arm, _)| !arm.aborts && arm.gate == Gate::Always);
         self.note_ladder(usable.map(|(arm, &block)| (arm.test, block)));
         let variant = self.imported_by_each(&arms);
+        let openings = self.openings(&arms);
+        blocks.iter().zip(&openings).for_each(|(&block, opening)| self.note_guard(block, opening.clone()));
         for (index, (arm, &block)) in arms.iter().zip(&blocks).enumerate() {
             self.statement = Some(statement);
             self.locate(block, arm.test.unwrap_or(&branch.test));
@@ -114,13 +117,10 @@ impl<'a> Reader<'a> {
             self.within(if is_asked { self.block } else { block }, |reader| {
                 arm.test.into_iter().for_each(|test| reader.visit_expr(test));
             });
-            let outer = self.is_under_switch;
-            self.is_under_switch |= arm.test.is_some_and(|test| self.is_gpu_switch(test));
             self.within(block, |reader| {
                 reader.visit_body(arm.body);
                 variant.into_iter().for_each(|name| reader.use_variant(arm, name));
             });
-            self.is_under_switch = outer;
         }
         if arms.iter().any(|arm| arm.gate == Gate::Skipped) {
             rules::branch(self, branch);
@@ -130,9 +130,21 @@ impl<'a> Reader<'a> {
             self.block = blocks[blocks.len() - 1];
         } else if has_else {
             // Where the target's arms all return, only the other arms come to the remaining statements.
-            let going_on = arms.iter().filter(|arm| !arm.aborts && !leaves(arm.body));
-            self.block = self.behind(going_on.map(|arm| arm.gate).min().unwrap_or(Gate::Always));
+            let going_on = arms.iter().zip(openings).filter(|(arm, _)| !arm.aborts && !leaves(arm.body));
+            if let Some((arm, opening)) = going_on.min_by_key(|(arm, _)| arm.gate) {
+                self.block = self.behind(arm.gate);
+                self.note_guard(self.block, opening);
+            }
         }
+    }
+
+    /// For each arm that the target skips, what would let it run.
+    fn openings(&self, arms: &[Arm]) -> Vec<Option<Opening>> {
+        let opening = |(index, arm): (usize, &Arm)| {
+            let earlier = arms[..index].iter().filter_map(|arm| arm.test);
+            (arm.gate == Gate::Skipped).then(|| self.opening_of_arm(earlier, arm.test)).flatten()
+        };
+        arms.iter().enumerate().map(opening).collect()
     }
 
     /// The arms of an `if`. The last is always an `else`, empty if none is written.
@@ -236,6 +248,10 @@ impl<'a> Reader<'a> {
         let mut ladder = Ladder::default();
         let blocks = self.alternatives(&[ladder.step(truth), ladder.step(Truth::Yes)]);
         self.note_state(&choice.test, &blocks);
+        if matches!(truth, Truth::Yes | Truth::No) {
+            let skipped = blocks[usize::from(truth == Truth::Yes)];
+            self.note_guard(skipped, self.opening(&choice.test, truth == Truth::No));
+        }
         blocks.iter().for_each(|&block| self.locate(block, &*choice.test));
         self.beneath(expr, |reader| {
             reader.visit_expr(&choice.test);

@@ -3,6 +3,7 @@
 mod attempts;
 pub mod branches;
 mod cells;
+pub mod guards;
 pub mod launches;
 mod loaders;
 pub mod names;

@@ -3,6 +3,7 @@
 use ruff_text_size::{TextRange, TextSize};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::guards::Opening;
 use crate::choices::Choices;
 
 pub type BlockId = u32;
@@ -143,6 +144,8 @@ impl Endings {
 pub struct Outline {
     pub blocks: Vec<Block>,
     pub links: Vec<Link>,
+    /// The skipped blocks that would run if the tests in front of them meant any GPU.
+    pub guards: Vec<(BlockId, Opening)>,
     pub references: Vec<Reference>,
     /// Dotted names. Leading dots are those of a relative import; `*.x` came from a star import.
     pub paths: Vec<String>,
@@ -182,6 +185,8 @@ pub struct Traits {
     /// It builds an extension whose name is worked out as it runs.
     pub computes_extension_name: bool,
     pub imports_helper: bool,
+    /// It places something with the helper's `pick`.
+    pub picks_device: bool,
     pub extends_path: bool,
     /// It starts a program that is, or may be, Python.
     pub may_start_python: bool,

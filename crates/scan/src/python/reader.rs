@@ -13,7 +13,7 @@ use super::syntax::{is_dotted_name, last_name, leading_text, method};
 use super::truth::Truth;
 use super::value::Value;
 use crate::hit::Hit;
-use crate::rules;
+use crate::rules::{self, tensor_types::NamedType};
 
 /// Statements and expressions inside one another.
 const DEEPEST_NESTING: usize = 500;
@@ -40,8 +40,9 @@ pub struct Reader<'a> {
     pub went_too_deep: bool,
     /// The last `if` read that has an arm which the target skips.
     pub latest_device_branch: Option<TextRange>,
+    /// The variables that hold a CUDA tensor type.
+    pub named_types: Vec<NamedType<'a>>,
     pub(super) block: BlockId,
-    pub(super) is_under_switch: bool,
     pub(super) class: Option<BlockId>,
     pub(super) methods: FxHashMap<(BlockId, &'a str), BlockId>,
     pub(super) deferred: Vec<Deferred<'a>>,
@@ -67,8 +68,8 @@ impl<'a> Reader<'a> {
             function: None,
             went_too_deep: false,
             latest_device_branch: None,
+            named_types: Vec::new(),
             block: TOP,
-            is_under_switch: false,
             class: None,
             methods: FxHashMap::default(),
             deferred: Vec::new(),
@@ -112,7 +113,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn report(&mut self, mut hit: Hit) {
-        (hit.block, hit.is_under_switch) = (self.block, self.is_under_switch);
+        hit.block = self.block;
         self.hits.extend(hit.on(self.target));
     }
 
@@ -243,6 +244,7 @@ impl<'a> Reader<'a> {
     fn dotted_name(&mut self, expr: &'a Expr) {
         let Expr::Name(first) = root(expr) else { return };
         rules::api::attribute(self, expr);
+        rules::tensor_types::variable(self, expr, &first.id);
         let binding = self
             .names
             .get(&first.id)

@@ -6,6 +6,7 @@ use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCall, ExprCompare, Stmt, UnaryOp}
 use super::Reader;
 use super::syntax::{boolean, device_kind, elements, integer, last_name, mentions, method, string};
 use super::value::Value;
+use crate::patch::helper_function;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Truth {
@@ -96,18 +97,6 @@ impl Reader<'_> {
         }
     }
 
-    /// A setting that asks for CUDA, as opposed to a question about the machine or a tensor.
-    pub(super) fn is_gpu_switch(&self, test: &Expr) -> bool {
-        let is_switch = |name: &str| {
-            mentions(name, &["cuda", "gpu"])
-                && !mentions(name, &["is_", "has_", "avail", "multi"])
-                && self.truth_by_name(name) == Truth::No
-        };
-        !test.is_call_expr()
-            && last_name(test).is_some_and(is_switch)
-            && !matches!(self.value(test), Value::CudaProbe | Value::Test(_))
-    }
-
     pub(super) fn truth_by_name(&self, name: &str) -> Truth {
         let lower = name.to_ascii_lowercase();
         let is_gpu = |word: &str| matches!(word, "cuda" | "gpu" | "gpus" | "ngpu" | "ngpus");
@@ -150,6 +139,7 @@ impl Reader<'_> {
                 self.off_unless_rocm()
             }
             Some("torch.distributed.is_available") => Truth::Unknown,
+            Some(name) if helper_function(name).is_some() => self.helper_truth(name),
             Some("importlib.util.find_spec" | "shutil.which") => Truth::Installed,
             Some("os.environ.get" | "os.getenv")
                 if first.and_then(string).is_some_and(is_launcher_variable) =>
@@ -164,6 +154,14 @@ impl Reader<'_> {
                 (_, Some(name), _) => self.truth_by_name(name),
                 _ => Truth::Unknown,
             },
+        }
+    }
+
+    fn helper_truth(&self, name: &str) -> Truth {
+        match helper_function(name) {
+            Some("is_available" | "device_count" | "holds") if self.target == Target::Cpu => Truth::No,
+            Some("is_available") => Truth::Yes,
+            _ => Truth::Unknown,
         }
     }
 

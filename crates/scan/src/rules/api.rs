@@ -1,15 +1,16 @@
 //! Calls into `torch.cuda` and its relatives. Which name belongs to which rule is in `assets/scan/apis.toml`.
 
 use portproof_model::scan::FindingKind::CudaApi;
-use portproof_model::scan::FixSafety::Safe;
+use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use portproof_model::scan::Impact::{Blocks, ChangesResults, Guarded, Note};
 use ruff_python_ast::Expr;
-use ruff_text_size::{Ranged, TextRange};
+use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::{Impacts, Rule, distributed, kernels, precision, python, versions};
 use crate::hit::{Edit, Hit, Tie};
 use crate::patch::HELPER;
 use crate::python::Reader;
+use crate::python::guards::{is_about_tensor, is_probe};
 use crate::python::slot::Slot;
 use crate::python::syntax::{is_off, keyword, string};
 use crate::tables::{self, Api};
@@ -143,13 +144,29 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     if let Some(helper) = api.helper.as_ref().filter(|_| matches!(slot, Slot::Called(_) | Slot::Named(_))) {
         hit = hit.fix(Safe, [Edit::replace(expr, format!("{HELPER}.{helper}"))]);
     }
+    if call.is_some() && hit.is(&TEST) && is_probe(name) {
+        return question(reader, expr, [Edit::replace(expr, name.replace("torch.cuda", HELPER))]);
+    }
     reader.report(hit);
 }
 
 pub fn attribute(reader: &mut Reader, expr: &Expr) {
-    if expr.as_attribute_expr().is_some_and(|attribute| &attribute.attr == "is_cuda") {
-        reader.report(Hit::new(&TEST, expr));
-    }
+    let Some(attribute) = expr.as_attribute_expr().filter(|it| &it.attr == "is_cuda") else { return };
+    let suffix = reader.text(expr).ends_with(".is_cuda").then(|| expr.end() - TextSize::of(".is_cuda"));
+    let edits = suffix.filter(|_| attribute.ctx.is_load() && is_about_tensor(expr)).map(|dot| {
+        [
+            Edit::insert(expr.start(), format!("{HELPER}.holds(")),
+            Edit::replace(TextRange::new(dot, expr.end()), ")"),
+        ]
+    });
+    question(reader, expr, edits.into_iter().flatten());
+}
+
+/// A test for CUDA, with the edits that widen it to any GPU. They are made only where the project needs them.
+pub fn question(reader: &mut Reader, expr: &Expr, edits: impl IntoIterator<Item = Edit>) {
+    let mut hit = Hit::new(&TEST, expr).fix(NeedsReview, edits);
+    hit.sets_switch = reader.sets_switch(expr);
+    reader.report(hit);
 }
 
 fn is_divisor(reader: &Reader) -> bool {

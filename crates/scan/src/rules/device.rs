@@ -5,12 +5,12 @@ use portproof_model::scan::FindingKind::{CudaApi, DeviceCall};
 use portproof_model::scan::FixSafety::{self, NeedsReview, Safe};
 use portproof_model::scan::Impact::{Blocks, ChangesResults, Guarded};
 use ruff_python_ast::{Expr, ExprIf, StmtIf};
-use ruff_text_size::Ranged;
+use ruff_text_size::{Ranged, TextRange};
 
 use super::edits::{pick, wrap};
 use super::{Impacts, Rule, api, python, settings};
 use crate::hit::{Edit, Hit};
-use crate::patch::HELPER;
+use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::branches::value_of;
 use crate::python::slot::Slot;
@@ -81,6 +81,9 @@ const TAKE_A_KIND: &[&str] = &[
     "register_kernel", "register_backend", "custom_op",
 ];
 
+/// The kind of device that a call of the helper's `pick` stands for.
+const PICKED: &str = "picked";
+
 fn safe_if(is_safe: bool) -> FixSafety {
     if is_safe { Safe } else { NeedsReview }
 }
@@ -131,7 +134,12 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
         _ => slot.is_option_default() && text == "cuda" || mentions(label, NOT_DEVICES),
     };
     if is_something_else {
-        return reader.report_if(matches!(slot, Slot::Examined), Hit::new(&api::TEST, expr));
+        if matches!(slot, Slot::Examined) {
+            let is_compared = reader.parents.last().is_some_and(|parent| parent.is_compare_expr());
+            let is_widened = is_compared && literal(expr) == Some("cuda");
+            api::question(reader, expr, is_widened.then(|| Edit::replace(expr, format!("{HELPER}.kind()"))));
+        }
+        return;
     }
     let whole = whole_string(reader, expr);
     let edits = match text.split_once(':') {
@@ -167,6 +175,10 @@ fn whole_string<'e>(reader: &'e Reader, string: &'e Expr) -> &'e Expr {
 fn named_device<'e>(reader: &Reader, expr: &'e Expr) -> Option<(&'e Expr, &'e str)> {
     let inner = expr.as_call_expr().filter(|call| reader.names.is(&call.func, "torch.device"));
     let string = inner.and_then(|call| call.arguments.args.first()).unwrap_or(expr);
+    let function = string.as_call_expr().and_then(|call| reader.names.qualified(&call.func));
+    if function.as_deref().and_then(helper_function) == Some("pick") {
+        return Some((string, PICKED));
+    }
     Some((string, device_kind(leading_text(string)?)?))
 }
 
@@ -176,27 +188,27 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
         Truth::Yes => (&choice.body, &choice.orelse),
         _ => return false,
     };
-    let (Some((cpu, "cpu")), Some((cuda, "cuda"))) =
+    let (Some((cpu, kind @ ("cpu" | PICKED))), Some((cuda, "cuda"))) =
         (named_device(reader, taken), named_device(reader, skipped))
     else {
         return false;
     };
-    let asks_only_for_cuda = reader.value(&choice.test) == Value::CudaProbe;
-    let is_bare = literal(skipped) == Some("cuda") && taken.is_string_literal_expr();
-    let edit = if asks_only_for_cuda && is_bare {
-        Edit::replace(choice, pick(""))
-    } else {
-        Edit::replace(cpu, pick(""))
-    };
-    // `"cuda" if "cuda" in device else "cpu"` describes a device that was chosen earlier.
-    let is_description =
-        choice.test.is_compare_expr() && reader.text(&*choice.test).contains(reader.text(cuda));
     let hit = Hit::new(&CPU_FALLBACK, choice);
-    reader.report(if is_description {
-        hit.detail("Every other device is taken for the CPU here.").remedy("Use the device's own type.")
+    if kind == PICKED {
+        return true;
+    } else if choice.test.is_compare_expr() && reader.text(&*choice.test).contains(reader.text(cuda)) {
+        // `"cuda" if "cuda" in device else "cpu"` describes a device that was chosen earlier.
+        let hit = hit.detail("Every other device is taken for the CPU here.");
+        reader.report(hit.remedy("Use the device's own type."));
+    } else if reader.value(&choice.test) == Value::CudaProbe {
+        let is_bare = literal(skipped) == Some("cuda") && taken.is_string_literal_expr();
+        let place = if is_bare { choice.range() } else { cpu.range() };
+        reader.report(hit.fix(Safe, [Edit::replace(place, pick(""))]));
     } else {
-        hit.fix(safe_if(asks_only_for_cuda), [edit])
-    });
+        // The test may ask for the CPU, as `--no-cuda` does, so that arm must stay.
+        reader.report(hit.fixed_from_within());
+        return false;
+    }
     true
 }
 
@@ -204,18 +216,34 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     let clauses = branch.elif_else_clauses.iter().map(|clause| &clause.body);
     let values = std::iter::once(&branch.body).chain(clauses).flatten().filter_map(value_of);
     let devices: Vec<_> = values.filter_map(|value| named_device(reader, value)).collect();
-    let cpu = devices.iter().rfind(|(_, kind)| *kind == "cpu");
-    if let Some((cpu, _)) = cpu.filter(|_| devices.iter().any(|(_, kind)| *kind == "cuda")) {
-        let is_plain = reader.value(&branch.test) == Value::CudaProbe && branch.elif_else_clauses.len() == 1;
-        reader
-            .report(Hit::new(&CPU_FALLBACK, branch).fix(safe_if(is_plain), [Edit::replace(*cpu, pick(""))]));
-    }
+    let (Some(&(cuda, _)), Some(&(last, kind))) = (
+        devices.iter().find(|(_, kind)| *kind == "cuda"),
+        devices.iter().rfind(|(_, kind)| matches!(*kind, "cpu" | PICKED)),
+    ) else {
+        return;
+    };
+    let is_plain = reader.value(&branch.test) == Value::CudaProbe
+        && matches!(&branch.elif_else_clauses[..], [only] if only.test.is_none() && only.start() < last.start());
+    let hit = Hit::new(&CPU_FALLBACK, branch);
+    let hit = if is_plain { hit.fix(Safe, [Edit::replace(last, pick(""))]) } else { hit.fixed_from_within() };
+    reader.report_if(kind != PICKED, hit);
+    // The other arm finds the target's device, now or once it is fixed, so this one strands nothing.
+    let named = reader.hits.iter_mut().rev().find(|hit| hit.is(&DEVICE) && hit.range.start() == cuda.start());
+    named
+        .into_iter()
+        .filter(|_| is_plain || kind == PICKED)
+        .for_each(|hit| (hit.impact, hit.fix) = (Guarded, None));
 }
 
 /// A test that ends the program unless it holds.
 pub fn demand(reader: &mut Reader, test: &Expr, truth: Truth) {
     if truth == Truth::No && mentions(reader.text(test), &["cuda", "gpu"]) {
-        reader.report(Hit::new(&DEMAND, test));
+        // A test of a tensor mostly stands in front of a kernel, which no other GPU can run.
+        let is_probe = |range: &TextRange| mentions(reader.text(range), &["is_available", "device_count"]);
+        let opening = reader.opening(test, reader.truth(test) == Truth::No);
+        let can_widen = opening.is_some_and(|it| !it.has_switch && it.questions.iter().all(is_probe));
+        let hit = Hit::new(&DEMAND, test);
+        reader.report(if can_widen { hit.fixed_from_within() } else { hit });
     }
 }
 

@@ -146,6 +146,8 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
 }
 
+const CU_ENDINGS: &[&str] = &[".cu'", ".cu\""];
+
 fn run_time_build(reader: &mut Reader, call: &ExprCall, is_inline: bool) {
     let sources = call.arguments.find_argument_value("sources", 1);
     let is_changed_in = |code: &str, ways: &[&str]| {
@@ -161,9 +163,11 @@ fn run_time_build(reader: &mut Reader, call: &ExprCall, is_inline: bool) {
         });
     let inline_cuda = call.arguments.find_argument_value("cuda_sources", 2).filter(|_| is_inline);
     let arguments = reader.text(&call.arguments);
-    let names_cuda = mentions(arguments, &[".cu'", ".cu\""])
+    let names_cuda = mentions(arguments, CU_ENDINGS)
         || inline_cuda.is_some_and(|sources| !matches!(reader.text(sources), "[]" | "None"))
-        || !lists_every_source && mentions(arguments, &["cuda_cflags"]);
+        || !lists_every_source
+            && mentions(arguments, &["cuda_cflags"])
+            && mentions(reader.code(), CU_ENDINGS);
     // The sources are picked by a test for CUDA, so there is a build without it.
     let follows_device = reader.latest_device_branch.is_some_and(|branch| {
         reader.function.is_none_or(|function| function.range().contains_range(branch))

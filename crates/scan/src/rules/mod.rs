@@ -22,6 +22,7 @@ use portproof_model::scan::{FindingKind, Impact};
 use ruff_python_ast::{Expr, ExprCall, ExprIf, StmtIf};
 use ruff_text_size::TextRange;
 
+use crate::patch::helper_function;
 use crate::python::Reader;
 use crate::python::truth::Truth;
 
@@ -118,6 +119,8 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         precision::name(reader, expr, name);
         versions::name(reader, expr, name);
         api::name(reader, expr, name);
+    } else if helper_function(name) == Some("pick") {
+        reader.outline.traits.picks_device = true;
     }
 }
 
@@ -132,6 +135,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
 
 pub fn expression(reader: &mut Reader, expr: &Expr) {
     match expr {
+        Expr::Attribute(_) => api::attribute(reader, expr),
         Expr::Lambda(_) => system::lambda(reader, expr),
         Expr::Subscript(item) => system::subscript(reader, item),
         _ => {}
@@ -168,6 +172,7 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
 /// What depends on the whole file.
 pub fn finish(reader: &mut Reader) {
     device::finish(reader);
+    tensor_types::finish(reader);
     api::finish(reader);
     kernels::finish(reader);
 }

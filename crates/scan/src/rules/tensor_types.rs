@@ -3,19 +3,20 @@
 use portproof_model::scan::FindingKind::DeviceCall;
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use portproof_model::scan::Impact::Blocks;
-use ruff_python_ast::{Expr, ExprCall};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::edits::{from_method_name, pick};
 use super::{Impacts, Rule, python};
-use crate::hit::{Edit, Hit, When};
+use crate::hit::{Edit, Fix, Hit, When};
+use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::slot::Slot;
 use crate::python::syntax::method;
 
 pub const RULES: &[&Rule] = &[&TENSOR_TYPE, &DEFAULT_TYPE, &CONSTRUCTOR];
 
-const TENSOR_TYPE: Rule = Rule {
+pub const TENSOR_TYPE: Rule = Rule {
     code: "cuda-tensor-type",
     title: "CUDA tensor type",
     kind: DeviceCall,
@@ -51,6 +52,14 @@ const CONSTRUCTOR: Rule = Rule {
     ),
 };
 
+/// A variable such as `Tensor = torch.cuda.FloatTensor`.
+pub struct NamedType<'a> {
+    name: &'a str,
+    /// The function that it is local to.
+    function: Option<TextRange>,
+    place: TextRange,
+}
+
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if name == "torch.Tensor" {
         reader.report(Hit::new(&CONSTRUCTOR, &*call.func).when(When::CudaIsDefaultType));
@@ -74,9 +83,6 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     };
     let dtype =
         dtype.filter(|_| reader.text(expr).contains("torch.cuda.") && reader.names.get("torch").is_some());
-    let rename = |call: &ExprCall, to: &str| {
-        Edit::replace(TextRange::new(from_method_name(call).start(), call.func.end()), to)
-    };
     let slot = reader.slot(expr);
     let hit = Hit::new(&TENSOR_TYPE, expr);
     let hit = match (slot, dtype) {
@@ -98,9 +104,61 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
                 Edit::insert(call.end(), format!(".to({})", pick(""))),
             ],
         ),
+        (Slot::Named(_), Some(_)) => match sole_variable(reader) {
+            None => hit,
+            Some(name) => {
+                let function = reader.function.map(Ranged::range);
+                reader.named_types.push(NamedType { name, function, place: expr.range() });
+                hit.fix(NeedsReview, [Edit::replace(expr, format!("{HELPER}.tensor_type(\"{kind}\")"))])
+            }
+        },
         _ => hit,
     };
     reader.report(hit);
+}
+
+/// The `a` of `a = …` or `a = … if test else …`, outside a class body.
+fn sole_variable<'a>(reader: &Reader<'a>) -> Option<&'a str> {
+    let Some(Stmt::Assign(assign)) = reader.statement else { return None };
+    let [Expr::Name(name)] = &assign.targets[..] else { return None };
+    let is_in_class = reader.function.is_none() && !reader.names.is_top_level();
+    let is_plain = reader.parents.iter().all(|parent| parent.is_if_expr());
+    (is_plain && !is_in_class && !reader.names.declared_global.contains(name.id.as_str())).then_some(&name.id)
+}
+
+/// What replaces a named type can only be called. So `x.type(T)` becomes `x.to(T())`, and any other
+/// use leaves the type without a fix.
+pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
+    let is_meant = |named: &&NamedType| {
+        named.name == name
+            && named.function.map_or(!reader.names.is_local(name), |it| it.contains_range(expr.range()))
+    };
+    let Some(place) = reader.named_types.iter().rfind(is_meant).map(|named| named.place) else { return };
+    let edits = match reader.slot(expr) {
+        _ if !expr.is_name_expr() => None,
+        Slot::Called(_) => Some(Vec::new()),
+        Slot::Argument(call, None) if is_sole_argument(call, "type", expr) => {
+            Some(vec![rename(call, "to"), Edit::insert(expr.end(), "()")])
+        }
+        _ => None,
+    };
+    if let Some(hit) = reader.hits.iter_mut().rfind(|hit| hit.range == place) {
+        hit.fix =
+            hit.fix.take().zip(edits).map(|(fix, more)| Fix { edits: [fix.edits, more].concat(), ..fix });
+    }
+}
+
+/// Other files may use a module's named types in any way.
+pub fn finish(reader: &mut Reader) {
+    let traits = reader.outline.traits;
+    let is_script = traits.has_main || traits.does_work || reader.is_notebook;
+    for named in reader.named_types.iter().filter(|named| named.function.is_none() && !is_script) {
+        reader.hits.iter_mut().filter(|hit| hit.range == named.place).for_each(|hit| hit.fix = None);
+    }
+}
+
+fn rename(call: &ExprCall, to: &str) -> Edit {
+    Edit::replace(TextRange::new(from_method_name(call).start(), call.func.end()), to)
 }
 
 fn is_sole_argument(call: &ExprCall, method_name: &str, argument: &Expr) -> bool {

@@ -239,6 +239,11 @@ fn a_run_time_build_that_drops_its_cuda_source_off_cuda_is_no_obstacle() {
     assert_eq!(route(&build("x.dim() > 1")), CudaRequired);
     assert_eq!(route("load_inline('a', [code], cuda_sources=[], extra_cuda_cflags=flags)"), Portable);
     assert_eq!(route("load_inline('a', [code], [kernel])"), CudaRequired);
+
+    let flags_alone =
+        "from torch.utils.cpp_extension import load\nload('a', sources(), extra_cuda_cflags=flags)";
+    assert_eq!(scan(&[("train.py", flags_alone), ("a.cpp", "")]).route, Portable);
+    assert_eq!(scan(&[("train.py", flags_alone), ("a.cu", "")]).route, CudaRequired);
 }
 
 #[test]

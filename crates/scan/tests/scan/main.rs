@@ -12,6 +12,7 @@ mod patches;
 mod properties;
 mod reference;
 mod routes;
+mod widening;
 
 use std::path::Path;
 

@@ -6,7 +6,7 @@ use portproof_scan::Draft;
 use crate::{Files, notebook, project, write};
 
 /// Applies the patch, and makes sure that the result parses and that a second pass finds nothing.
-fn apply(folder: &Path, review: bool) -> Draft {
+pub fn apply(folder: &Path, review: bool) -> Draft {
     let draft = || portproof_scan::draft_patch(folder, Target::Mps, None, review).unwrap();
     let first = draft();
     first.changes.iter().for_each(|change| write(folder, &change.path, &change.after));
@@ -25,7 +25,7 @@ fn patched(path: &str, bytes: impl AsRef<[u8]>, review: bool) -> Vec<u8> {
 
 /// Each pair is a statement and what it becomes, with `pd` for the helper module.
 #[track_caller]
-fn check(review: bool, cases: &[(&str, &str)]) {
+pub fn check(review: bool, cases: &[(&str, &str)]) {
     for (before, after) in cases {
         let result = String::from_utf8(patched("a.py", format!("import torch\n{before}\n"), review)).unwrap();
         let import = if before == after { "" } else { "import pd\n" };
@@ -164,21 +164,4 @@ fn a_linked_file_is_not_written_through() {
     std::os::unix::fs::symlink(elsewhere.path().join("a.py"), folder.path().join("a.py")).unwrap();
     let patch = apply(folder.path(), true).patch;
     assert_eq!((patch.files.len(), patch.left.len()), (0, 1));
-}
-
-#[test]
-fn a_cuda_switch_comes_to_mean_the_device_after_review() {
-    let switched = "if args.cuda:\n    x = x.cuda()";
-    check(false, &[(switched, switched)]);
-    check(true, &[(switched, "if args.cuda:\n    x = x.to(pd.pick())")]);
-    let folder = project(&[("a.py", switched)]);
-    assert_eq!(apply(folder.path(), false).patch.left.len(), 1);
-
-    for code in [
-        "if w.is_cuda:\n    x = x.cuda()",
-        "use_gpu = torch.cuda.is_available()\nif use_gpu:\n    x = x.cuda()",
-        "if args.cuda:\n    x = x.cuda()\nelse:\n    x = x.to('mps')",
-    ] {
-        check(true, &[(code, code)]);
-    }
 }

@@ -1,0 +1,256 @@
+//! Keeps the patch from splitting a run between two devices.
+//!
+//! A model that moves under `if torch.cuda.is_available()` stays on the CPU while patched lines move
+//! its data. So the tests in front of a script's moves are widened to any GPU all together, or not
+//! at all if some line behind them has no fix.
+
+use std::cell::Cell;
+
+use portproof_model::Target;
+use portproof_model::scan::{FixSafety, Impact};
+use rayon::prelude::*;
+use ruff_text_size::TextRange;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::graph::{Edge, Node};
+use super::reach::Ways;
+use super::{Placed, Project};
+use crate::hit::{Hit, Tie};
+use crate::python::guards::Opening;
+use crate::python::outline::TOP;
+use crate::rules::{api, device, tensor_types, transfers};
+
+/// What a guarded hit has to do with the widening.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    /// A test for CUDA that stands in front of a move.
+    Question,
+    /// A move to the GPU that the target skips.
+    Stranded,
+    /// Another call behind the same tests.
+    Companion,
+    /// It stands behind those tests too, would fail, and has no fix.
+    Blocker,
+}
+
+impl Part {
+    /// A reason, and a remedy in place of the rule's `own`.
+    pub fn explain(self, has_fix: bool, own: &str) -> (String, &str) {
+        let reason = match self {
+            Self::Question => "It asks for CUDA alone, and so keeps the code behind it on the CPU.",
+            Self::Stranded => {
+                "It runs only where CUDA is found or asked for. Elsewhere this stays on the CPU."
+            }
+            Self::Companion => {
+                "It is skipped without CUDA, but must change with the moves to the GPU near it."
+            }
+            Self::Blocker => {
+                "It is skipped without CUDA, but the tests that lead to the GPU lead here too, where another GPU would fail."
+            }
+        };
+        let remedy = match self {
+            Self::Blocker => own,
+            _ if has_fix => "To use the GPU, apply the fixes that need review. The tests then mean any GPU.",
+            _ => {
+                "To use the GPU, first make the manual changes that `portproof fix` lists, then run it again."
+            }
+        };
+        (reason.to_owned(), remedy)
+    }
+}
+
+/// For one script. The numbers are those of placed hits.
+#[derive(Default)]
+struct Survey {
+    behind: Vec<usize>,
+    questions: Vec<usize>,
+    fallbacks: Vec<usize>,
+    is_vetoed: bool,
+}
+
+struct Index<'a> {
+    project: &'a Project,
+    placed: &'a [Placed<'a>],
+    hits: FxHashMap<Node, Vec<usize>>,
+    guards: FxHashMap<Node, &'a Opening>,
+    tests: FxHashMap<(usize, TextRange), usize>,
+}
+
+fn is_move(hit: &Hit) -> bool {
+    let rules =
+        [&transfers::TRANSFER, &device::DEVICE, &tensor_types::TENSOR_TYPE, &tensor_types::DEFAULT_TYPE];
+    hit.impact == Impact::Blocks && rules.iter().any(|rule| hit.is(rule))
+}
+
+fn is_blocker(hit: &Hit) -> bool {
+    hit.impact == Impact::Blocks && hit.fix.is_none()
+}
+
+impl Project {
+    /// Sets the part and the fix of the hits concerned. `placed` is sorted.
+    pub(super) fn widen(&self, placed: &mut [Placed], entry: Option<usize>) {
+        let has_gpu = matches!(self.target, Target::Mps | Target::Xpu);
+        if has_gpu && placed.iter().any(|it| is_move(it.hit)) {
+            let starts = entry.map_or_else(|| self.start_files(), |file| vec![file]);
+            let index = Index::new(self, placed);
+            let mut surveys: Vec<Survey> = starts.into_par_iter().filter_map(|it| index.survey(it)).collect();
+            spread_vetoes(&mut surveys);
+            surveys.iter().for_each(|survey| survey.mark(placed));
+        }
+        placed.chunk_by_mut(|a, b| a.file == b.file).for_each(|file| settle_enclosing(file, has_gpu));
+    }
+}
+
+impl<'a> Index<'a> {
+    fn new(project: &'a Project, placed: &'a [Placed<'a>]) -> Self {
+        let mut hits: FxHashMap<Node, Vec<usize>> = FxHashMap::default();
+        let mut tests = FxHashMap::default();
+        for (at, placed) in placed.iter().enumerate() {
+            placed.node.into_iter().for_each(|node| hits.entry(node).or_default().push(at));
+            if placed.hit.is(&api::TEST) && placed.hit.fix.is_some() {
+                tests.insert((placed.file, placed.hit.range), at);
+            }
+        }
+        let guards = project.files.iter().enumerate().flat_map(|(index, file)| {
+            file.outline
+                .guards
+                .iter()
+                .map(move |(block, opening)| (project.graph.node(index, *block), opening))
+        });
+        Self { project, placed, hits, guards: guards.collect(), tests }
+    }
+
+    fn hits_in(&self, nodes: impl Iterator<Item = Node>) -> impl Iterator<Item = usize> {
+        nodes.flat_map(|node| self.hits.get(&node)).flatten().copied()
+    }
+
+    /// Nothing, if the script skips no move or has a way of its own to the target's device.
+    fn survey(&self, start: usize) -> Option<Survey> {
+        let Project { graph, files, .. } = self.project;
+        let roots = self.project.roots_of(start);
+        let is_followed = |edge: &Edge| !edge.is_presumed || edge.from() == graph.node(start, TOP);
+        let finds_device = Cell::new(files[start].outline.traits.selects_target);
+        let runs = Ways::search(graph, &roots, |edge| {
+            let passes = !finds_device.get() && is_followed(edge) && graph.is_open(edge);
+            if passes && files[graph.file_of(edge.to())].outline.traits.selects_target {
+                finds_device.set(true);
+            }
+            passes
+        });
+        if finds_device.get() {
+            return None;
+        }
+        let opened = Ways::search(graph, &roots, |edge| {
+            is_followed(edge) && (graph.is_open(edge) || self.is_opened(edge.to(), &runs))
+        });
+        let skipped = || opened.nodes().filter(|&node| runs.order(node).is_none());
+        let behind: Vec<usize> = self.hits_in(skipped()).collect();
+        if !behind.iter().any(|&at| is_move(self.placed[at].hit)) {
+            return None;
+        }
+        let mut survey = Survey::default();
+        let mut has_switch = false;
+        for (node, guard) in skipped().filter_map(|node| Some((node, self.guards.get(&node)?))) {
+            has_switch |= guard.has_switch;
+            for &range in &guard.questions {
+                let question = self.tests.get(&(graph.file_of(node), range));
+                survey.is_vetoed |= question.is_none();
+                survey.questions.extend(question);
+            }
+        }
+        if has_switch {
+            let reached: FxHashSet<usize> = opened.nodes().map(|node| graph.file_of(node)).collect();
+            let sets_switch =
+                |&&at: &&usize| self.placed[at].hit.sets_switch && reached.contains(&self.placed[at].file);
+            survey.questions.extend(self.tests.values().filter(sets_switch));
+        }
+        survey.is_vetoed |= behind.iter().any(|&at| is_blocker(self.placed[at].hit));
+        let is_fallback = |&at: &usize| self.placed[at].hit.is(&device::CPU_FALLBACK);
+        survey.fallbacks = self.hits_in(runs.nodes()).filter(is_fallback).collect();
+        Some(Survey { behind, ..survey })
+    }
+
+    /// A switch opens all that stands behind it. A test is widened only for the sake of a move, and
+    /// not where it chooses between a CUDA kernel and plain code.
+    fn is_opened(&self, node: Node, runs: &Ways) -> bool {
+        let graph = &self.project.graph;
+        self.guards.get(&node).is_some_and(|guard| {
+            guard.questions.is_empty() || {
+                let behind = Ways::search(graph, &[node], |edge| {
+                    let is_new = !edge.is_presumed && runs.order(edge.to()).is_none();
+                    is_new && (graph.is_open(edge) || self.guards.contains_key(&edge.to()))
+                });
+                let hits = || self.hits_in(behind.nodes()).map(|at| &self.placed[at]);
+                hits().any(|it| it.node == Some(node) && it.hit.is(&transfers::TRANSFER))
+                    || hits().any(|it| is_move(it.hit)) && hits().all(|it| it.hit.tie == Tie::Editable)
+            }
+        })
+    }
+}
+
+/// A line that one script needs left as it is cannot be changed for another.
+fn spread_vetoes(surveys: &mut [Survey]) {
+    let mut kept = FxHashSet::default();
+    loop {
+        let before = kept.len();
+        for survey in surveys.iter_mut() {
+            let shared = || survey.questions.iter().chain(&survey.fallbacks).copied();
+            if survey.is_vetoed || shared().any(|at| kept.contains(&at)) {
+                kept.extend(shared());
+                survey.is_vetoed = true;
+            }
+        }
+        if kept.len() == before {
+            return;
+        }
+    }
+}
+
+impl Survey {
+    fn mark(&self, placed: &mut [Placed]) {
+        // Moves that were fixed behind a test that stays would hide that the run is on the CPU.
+        let is_offered = !self.is_vetoed || self.questions.is_empty();
+        for &at in &self.behind {
+            let it = &mut placed[at];
+            if it.impact != Impact::Guarded || it.hit.is(&api::TEST) {
+                continue;
+            }
+            if is_blocker(it.hit) {
+                (it.part, it.fix) = (Some(Part::Blocker), Some(FixSafety::Manual));
+            } else if is_move(it.hit) || is_offered && it.hit.fix.is_some() {
+                it.part = Some(if is_move(it.hit) { Part::Stranded } else { Part::Companion });
+                it.fix = it.fix.or(is_offered.then_some(FixSafety::NeedsReview));
+            }
+        }
+        for &at in self.questions.iter().filter(|_| !self.is_vetoed) {
+            (placed[at].part, placed[at].fix) = (Some(Part::Question), Some(FixSafety::NeedsReview));
+        }
+        let least = if self.is_vetoed { FixSafety::Manual } else { FixSafety::NeedsReview };
+        for &at in &self.fallbacks {
+            placed[at].fix = placed[at].fix.map(|fix| fix.max(least));
+        }
+    }
+}
+
+/// Some hits have no edits of their own: a demand for CUDA is fixed by widening its test, and a
+/// choice between CUDA and the CPU by the fix for its CUDA arm.
+fn settle_enclosing(file: &mut [Placed], has_gpu: bool) {
+    for at in 0..file.len() {
+        let outer = file[at].hit;
+        let is_offered = file[at].fix == Some(FixSafety::NeedsReview);
+        if !is_offered || outer.fix.as_ref().is_none_or(|fix| !fix.edits.is_empty()) {
+            continue;
+        }
+        let mut is_fixed = false;
+        for inner in file.iter_mut().filter(|it| outer.range.contains_range(it.hit.range)) {
+            if outer.is(&device::CPU_FALLBACK) {
+                is_fixed |= inner.hit.is(&device::DEVICE) && inner.fix == Some(FixSafety::NeedsReview);
+            } else if has_gpu && inner.hit.is(&api::TEST) && inner.hit.fix.is_some() {
+                (inner.fix, is_fixed) = (Some(FixSafety::NeedsReview), true);
+            }
+        }
+        if !is_fixed {
+            file[at].fix = file[at].impact.asks_for_action().then_some(FixSafety::Manual);
+        }
+    }
+}

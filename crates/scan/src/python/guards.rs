@@ -1,0 +1,184 @@
+//! Tests that keep code from the target only because they ask for CUDA, where any GPU would do.
+
+use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCompare, Stmt, StmtIf, UnaryOp};
+use ruff_text_size::{Ranged, TextRange};
+
+use super::Reader;
+use super::outline::BlockId;
+use super::slot::Slot;
+use super::syntax::{boolean, integer, last_name, mentions, string};
+use super::truth::Truth;
+
+/// What must change for a test to come out the other way.
+#[derive(Debug, Clone, Default)]
+pub struct Opening {
+    /// The `cuda-test` hits to widen.
+    pub questions: Vec<TextRange>,
+    /// It reads a switch such as `args.cuda`, which gets its value elsewhere.
+    pub has_switch: bool,
+}
+
+impl Opening {
+    const SWITCH: Self = Self { questions: Vec::new(), has_switch: true };
+
+    fn of(question: TextRange) -> Self {
+        Self { questions: vec![question], has_switch: false }
+    }
+
+    fn and(mut self, other: Self) -> Self {
+        self.questions.extend(other.questions);
+        Self { has_switch: self.has_switch || other.has_switch, ..self }
+    }
+}
+
+fn all(mut parts: impl Iterator<Item = Option<Opening>>) -> Option<Opening> {
+    parts.try_fold(Opening::default(), |all, part| Some(all.and(part?)))
+}
+
+impl Reader<'_> {
+    /// What lets `test` come out as `wanted` on the target. Nothing, if widening is not enough.
+    pub fn opening(&self, test: &Expr, wanted: bool) -> Option<Opening> {
+        let truth = if wanted { self.truth(test) } else { self.truth(test).not() };
+        match test {
+            Expr::UnaryOp(negated) if negated.op == UnaryOp::Not => self.opening(&negated.operand, !wanted),
+            Expr::BoolOp(chain) => {
+                let parts = chain.values.iter().map(|part| self.opening(part, wanted));
+                if (chain.op == BoolOp::And) == wanted {
+                    all(parts)
+                } else {
+                    parts.flatten().reduce(Opening::and)
+                }
+            }
+            _ if truth == Truth::Installed => None,
+            _ if truth != Truth::No => (!self.describes_cuda(test)).then(Opening::default),
+            Expr::Compare(comparison) => self.comparison_opening(comparison, wanted),
+            _ => self.question(test).filter(|_| wanted).map(Opening::of).or_else(|| {
+                let off = if wanted { Truth::No } else { Truth::Yes };
+                self.switch(test)
+                    .is_some_and(|name| self.truth_by_name(name) == off)
+                    .then_some(Opening::SWITCH)
+            }),
+        }
+    }
+
+    /// `count > 0`, `args.gpu is not None` and `device.type == "cuda"`, but not `count > 1`.
+    fn comparison_opening(&self, comparison: &ExprCompare, wanted: bool) -> Option<Opening> {
+        let ([op], [right]) = (&*comparison.ops, &*comparison.comparators) else { return None };
+        let asks_for_several = integer(right)
+            .is_some_and(|count| count > 1 || count == 1 && matches!(op, CmpOp::Gt | CmpOp::LtE));
+        match string(right) {
+            Some("gpu") => Some(Opening::SWITCH),
+            Some("cuda") if *op == if wanted { CmpOp::Eq } else { CmpOp::NotEq } => {
+                Some(Opening::of(right.range()))
+            }
+            _ if asks_for_several || self.truth(&comparison.left) != Truth::No => None,
+            _ => self.opening(&comparison.left, true),
+        }
+    }
+
+    /// The place of the `cuda-test` hit, for the tests that the patch can widen.
+    fn question(&self, test: &Expr) -> Option<TextRange> {
+        match test {
+            Expr::Call(call) => {
+                let name = self.names.qualified(&call.func)?;
+                is_probe(&name).then(|| call.func.range())
+            }
+            Expr::Attribute(_) => is_about_tensor(test).then(|| test.range()),
+            _ => None,
+        }
+    }
+
+    /// Such as `torch.cuda.get_device_capability()[0] > 7`, which only the test before it keeps from failing.
+    fn describes_cuda(&self, test: &Expr) -> bool {
+        let text = self.text(test);
+        let rest = |(at, _): (usize, _)| &text[at + "torch.cuda.".len()..];
+        text.match_indices("torch.cuda.")
+            .map(rest)
+            .any(|name| !name.starts_with("is_available") && !name.starts_with("device_count"))
+    }
+
+    /// The name in `args.cuda`, `use_gpu()` or `len(gpu_ids)`.
+    fn switch<'e>(&self, test: &'e Expr) -> Option<&'e str> {
+        let Expr::Call(call) = test else { return last_name(test).filter(|name| self.is_switch(name)) };
+        match (last_name(&call.func), &*call.arguments.args) {
+            (Some("len" | "bool"), [inner]) => self.switch(inner),
+            _ => self.switch(&call.func),
+        }
+    }
+
+    fn is_switch(&self, name: &str) -> bool {
+        mentions(name, &["cuda", "gpu"])
+            && !mentions(name, &["multi"])
+            && matches!(self.truth_by_name(name), Truth::Yes | Truth::No)
+    }
+
+    /// An arm runs if the tests of the `earlier` ones fail and its `own` holds.
+    pub(super) fn opening_of_arm<'e>(
+        &self,
+        earlier: impl Iterator<Item = &'e Expr>,
+        own: Option<&'e Expr>,
+    ) -> Option<Opening> {
+        let tests = earlier.map(|test| (test, false)).chain(own.map(|test| (test, true)));
+        all(tests.map(|(test, wanted)| self.opening(test, wanted)))
+    }
+
+    pub(super) fn note_guard(&mut self, block: BlockId, opening: Option<Opening>) {
+        self.outline.guards.extend(opening.map(|opening| (block, opening)));
+    }
+
+    /// Whether the answer to the test being visited goes into a switch, as in
+    /// `args.cuda = args.cuda and torch.cuda.is_available()`, or vets one.
+    pub fn sets_switch(&mut self, question: &Expr) -> bool {
+        let formula = self.parents.iter().rev().take_while(|parent| is_logic(parent)).count();
+        let inner = self.parents.split_off(self.parents.len() - formula);
+        let whole = inner.first().copied().unwrap_or(question);
+        let slot = self.slot(whole);
+        let is_whole_test = self.parents.is_empty();
+        self.parents.extend(inner);
+        let sets = match (slot, self.statement) {
+            (Slot::Returned, _) => self.function.is_some_and(|function| self.is_switch(&function.name)),
+            (Slot::Examined, Some(Stmt::If(branch))) => is_whole_test && self.vets_switch(branch),
+            (Slot::Argument(call, Some("default")), _) => {
+                let mut flags = call.arguments.args.iter().filter_map(string);
+                flags.any(|flag| self.is_switch(&flag.replace('-', "_")))
+            }
+            _ => slot.label().is_some_and(|name| self.is_switch(name)),
+        };
+        sets && !self.describes_cuda(whole)
+    }
+
+    /// `if not torch.cuda.is_available():` and then `args.cuda = False`, or an error.
+    fn vets_switch(&self, branch: &StmtIf) -> bool {
+        let assigns = |statement: &Stmt| {
+            let mut targets = statement.as_assign_stmt().into_iter().flat_map(|assign| &assign.targets);
+            targets.any(|target| self.switch(target).is_some())
+        };
+        let clauses = branch.elif_else_clauses.iter().map(|clause| &clause.body);
+        let mut arms = std::iter::once(&branch.body).chain(clauses);
+        arms.any(|arm| arm.iter().any(assigns))
+            || self.aborts(&branch.body) && !self.text(&*branch.test).contains("is_cuda")
+    }
+}
+
+pub fn is_probe(name: &str) -> bool {
+    matches!(name, "torch.cuda.is_available" | "torch.cuda.device_count")
+}
+
+/// `x.is_cuda`, but not `self.is_cuda`, which is a switch.
+pub fn is_about_tensor(expr: &Expr) -> bool {
+    expr.as_attribute_expr().is_some_and(|attribute| {
+        &attribute.attr == "is_cuda"
+            && !matches!(last_name(&attribute.value), Some("self" | "args" | "opt" | "config" | "cfg"))
+    })
+}
+
+/// It passes on the answer of a test inside it, and nothing else.
+fn is_logic(parent: &Expr) -> bool {
+    match parent {
+        Expr::BoolOp(_) | Expr::Compare(_) => true,
+        Expr::UnaryOp(negated) => negated.op == UnaryOp::Not,
+        Expr::If(choice) => boolean(&choice.body).is_some() || boolean(&choice.orelse).is_some(),
+        Expr::Call(call) => call.arguments.is_empty() || last_name(&call.func) == Some("bool"),
+        _ => false,
+    }
+}

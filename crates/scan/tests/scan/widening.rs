@@ -1,0 +1,225 @@
+//! A patch moves all of a run to the target's GPU, or says what it left on the CPU.
+
+use portproof_model::Target;
+use portproof_model::scan::{Finding, FixSafety, Route};
+
+use crate::patches::{apply, check};
+use crate::{project, scan_folder};
+
+const MOVE: &str = "model.cuda()";
+const MOVED: &str = "model.to(pd.pick())";
+
+fn unchanged(review: bool, codes: &[&str]) {
+    check(review, &codes.iter().map(|&code| (code, code)).collect::<Vec<_>>());
+}
+
+fn listed(findings: &[Finding]) -> Vec<(u32, &str, Option<FixSafety>)> {
+    findings.iter().map(|finding| (finding.line, finding.code.as_str(), finding.fix)).collect()
+}
+
+/// `MOVE` stands behind each of these.
+const TESTS: &[(&str, &str)] = &[
+    ("if torch.cuda.is_available():", "if pd.is_available():"),
+    ("if torch.cuda.device_count() > 0:", "if pd.device_count() > 0:"),
+    ("if not torch.cuda.is_available():\n    pass\nelse:", "if not pd.is_available():\n    pass\nelse:"),
+    ("if args.cuda and torch.cuda.is_available():", "if args.cuda and pd.is_available():"),
+    ("if x.is_cuda:", "if pd.holds(x):"),
+    ("if next(net.parameters()).is_cuda:", "if pd.holds(next(net.parameters())):"),
+    ("if device.type == 'cuda':", "if device.type == pd.kind():"),
+    ("if args.cuda:", "if args.cuda:"),
+    ("if args.gpu is not None:", "if args.gpu is not None:"),
+    ("if not args.no_cuda:", "if not args.no_cuda:"),
+    ("cuda = torch.cuda.is_available()\nif cuda:", "cuda = pd.is_available()\nif cuda:"),
+    (
+        "cuda = True if torch.cuda.is_available() else False\nif cuda:",
+        "cuda = True if pd.is_available() else False\nif cuda:",
+    ),
+    (
+        "args.cuda = not args.no_cuda and torch.cuda.is_available()\nif args.cuda:",
+        "args.cuda = not args.no_cuda and pd.is_available()\nif args.cuda:",
+    ),
+    (
+        "if not torch.cuda.is_available():\n    args.cuda = False\nif args.cuda:",
+        "if not pd.is_available():\n    args.cuda = False\nif args.cuda:",
+    ),
+    (
+        "if opt.cuda and not torch.cuda.is_available():\n    raise Exception()\nif opt.cuda:",
+        "if opt.cuda and not pd.is_available():\n    raise Exception()\nif opt.cuda:",
+    ),
+    (
+        "p.add_argument('--use-gpu', default=torch.cuda.is_available())\nif args.use_gpu:",
+        "p.add_argument('--use-gpu', default=pd.is_available())\nif args.use_gpu:",
+    ),
+    (
+        "def use_cuda():\n    return torch.cuda.is_available()\nif use_cuda():",
+        "def use_cuda():\n    return pd.is_available()\nif use_cuda():",
+    ),
+    ("n_gpu = torch.cuda.device_count()\nif n_gpu >= 1:", "n_gpu = pd.device_count()\nif n_gpu >= 1:"),
+    (
+        "self.is_cuda = torch.cuda.is_available()\nif self.is_cuda:",
+        "self.is_cuda = pd.is_available()\nif self.is_cuda:",
+    ),
+];
+
+#[test]
+fn a_test_in_front_of_a_move_comes_to_mean_any_gpu_after_review() {
+    for (before, after) in TESTS {
+        let (before, after) = (format!("{before}\n    {MOVE}"), format!("{after}\n    {MOVED}"));
+        unchanged(false, &[&before]);
+        check(true, &[(&before, &after)]);
+    }
+}
+
+#[test]
+fn what_stands_behind_the_same_switch_changes_with_it() {
+    check(
+        true,
+        &[
+            (
+                "cuda = torch.cuda.is_available()\nif cuda:\n    torch.cuda.synchronize()\nx = x.cuda() if cuda else x",
+                "cuda = pd.is_available()\nif cuda:\n    pd.synchronize()\nx = x.to(pd.pick()) if cuda else x",
+            ),
+            (
+                "def f(x):\n    if not torch.cuda.is_available():\n        return x\n    return x.cuda()\nf(1)",
+                "def f(x):\n    if not pd.is_available():\n        return x\n    return x.to(pd.pick())\nf(1)",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn tests_that_lead_to_no_move_stay_as_they_are() {
+    check(
+        true,
+        &[(
+            "pin = torch.cuda.is_available()\nif torch.cuda.is_available():\n    warn()\nif args.cuda:\n    model.cuda()",
+            "pin = torch.cuda.is_available()\nif torch.cuda.is_available():\n    warn()\nif args.cuda:\n    model.to(pd.pick())",
+        )],
+    );
+    unchanged(
+        true,
+        &[
+            "cuda = torch.cuda.is_available()\nif cuda:\n    torch.cuda.synchronize()",
+            "if torch.cuda.device_count() > 1:\n    model.cuda(1)",
+            "if torch.cuda.is_available() and torch.cuda.get_device_capability()[0] > 7:\n    model.cuda()",
+            "if args.cuda:\n    x = x.cuda()\nelse:\n    x = x.to('mps')",
+            "if x.is_cuda:\n    import flash_attn\n    y = flash_attn.run(x, torch.empty(2, device='cuda'))",
+        ],
+    );
+}
+
+#[test]
+fn asking_for_the_cpu_still_gives_the_cpu() {
+    check(
+        true,
+        &[
+            (
+                "use_cuda = not args.no_cuda and torch.cuda.is_available()\nd = torch.device('cuda' if use_cuda else 'cpu')",
+                "use_cuda = not args.no_cuda and pd.is_available()\nd = torch.device(pd.pick() if use_cuda else 'cpu')",
+            ),
+            (
+                "if args.gpu >= 0:\n    device = f'cuda:{args.gpu}'\nelse:\n    device = 'cpu'",
+                "if args.gpu >= 0:\n    device = pd.pick(f'cuda:{args.gpu}')\nelse:\n    device = 'cpu'",
+            ),
+            ("dv = 'cuda' if x.is_cuda else 'cpu'", "dv = pd.pick() if pd.holds(x) else 'cpu'"),
+        ],
+    );
+    unchanged(true, &["device = 'cuda' if torch.cuda.device_count() > 1 else 'cpu'"]);
+}
+
+#[test]
+fn a_plain_choice_of_device_is_safe_unless_a_move_would_stay_behind() {
+    let choice = "if torch.cuda.is_available():\n    device = 'cuda'\nelse:\n    device = 'cpu'";
+    let folder = project(&[("train.py", &format!("import torch\n{choice}\nrun(device)"))]);
+    assert_eq!(
+        listed(&apply(folder.path(), false).patch.fixed),
+        [(2, "cpu-fallback", Some(FixSafety::Safe))]
+    );
+    assert_eq!(scan_folder(&folder).route, Route::Portable);
+
+    unchanged(false, &[&format!("{choice}\nif torch.cuda.is_available():\n    {MOVE}")]);
+}
+
+#[test]
+fn a_patch_that_leaves_the_model_behind_is_not_called_portable() {
+    let script =
+        "import torch\nif torch.cuda.is_available():\n    model.cuda()\nmodel(x.cuda(), torch.load(p))\n";
+    let folder = project(&[("train.py", script)]);
+    let left = apply(folder.path(), false).patch.left;
+    let review = Some(FixSafety::NeedsReview);
+    assert_eq!(listed(&left), [(2, "cuda-test", review), (3, "cuda-transfer", review)]);
+    let scan = scan_folder(&folder);
+    assert_eq!(scan.route, Route::PortableWithChanges);
+    assert_eq!(scan.findings[scan.deciding[0] as usize].source, "model.cuda()");
+
+    apply(folder.path(), true);
+    assert_eq!(scan_folder(&folder).route, Route::Portable);
+}
+
+#[test]
+fn a_line_without_a_fix_holds_back_every_script_that_shares_the_switch() {
+    let setup = "import torch\nuse_cuda = torch.cuda.is_available()\n";
+    let script = |line| {
+        format!("import torch\nfrom common import use_cuda\nif use_cuda:\n    model.cuda()\n{line}\nrun()")
+    };
+    let alone = "import torch\nif torch.cuda.is_available():\n    model.cuda()\nrun()";
+    let timed =
+        script("    start = torch.cuda.Event()\ndevice = 'cuda' if torch.cuda.is_available() else 'cpu'");
+    let folder = project(&[
+        ("common.py", setup),
+        ("train.py", &timed),
+        ("sample.py", &script("")),
+        ("alone.py", alone),
+    ]);
+    let patch = apply(folder.path(), true).patch;
+    let changed: Vec<&str> = patch.files.iter().map(|file| file.path.as_str()).collect();
+    assert_eq!(changed, ["alone.py", "portproof_device.py"]);
+    let manual = Some(FixSafety::Manual);
+    assert_eq!(listed(&patch.left), [(5, "cuda-stream", manual), (6, "cpu-fallback", manual)]);
+}
+
+#[test]
+fn a_model_that_is_loaded_by_name_follows_too() {
+    let model = "def forward(x, mask):\n    return x * (mask.cuda() if x.is_cuda else mask)\n";
+    let folder = project(&[("train.py", "import torch\nrun(x.cuda())"), ("models/net.py", model)]);
+    let patch = apply(folder.path(), true).patch;
+    assert!(patch.files[0].diff.contains("if portproof_device.holds(x) else"), "{}", patch.files[0].diff);
+}
+
+#[test]
+fn a_demand_for_cuda_comes_to_mean_any_gpu_but_not_before_a_kernel() {
+    check(
+        true,
+        &[
+            ("assert torch.cuda.is_available(), 'no GPU'", "assert pd.is_available(), 'no GPU'"),
+            ("if not torch.cuda.is_available():\n    exit(1)", "if not pd.is_available():\n    exit(1)"),
+        ],
+    );
+    unchanged(true, &["assert x.is_cuda", "assert torch.cuda.device_count() > 1"]);
+}
+
+#[test]
+fn a_named_tensor_type_is_replaced_if_every_use_can_follow() {
+    let named = "cuda = torch.cuda.is_available()\nT = torch.cuda.FloatTensor if cuda else torch.FloatTensor";
+    let replaced =
+        "cuda = pd.is_available()\nT = pd.tensor_type(\"FloatTensor\") if cuda else torch.FloatTensor";
+    check(
+        true,
+        &[(
+            &format!("{named}\ndef f(T):\n    return y.type(T)\nrun(T(2, 3), x.type(T))"),
+            &format!("{replaced}\ndef f(T):\n    return y.type(T)\nrun(T(2, 3), x.to(T()))"),
+        )],
+    );
+    for used in ["run(T)", "run(isinstance(x, T))", "run(T.dtype)", "only_a_module = True"] {
+        unchanged(true, &[&format!("{named}\n{used}")]);
+    }
+}
+
+#[test]
+fn nothing_is_widened_for_a_target_without_a_gpu_of_another_kind() {
+    let folder = project(&[("a.py", "import torch\nif torch.cuda.is_available():\n    model.cuda()")]);
+    for target in [Target::Cpu, Target::Rocm] {
+        let patch = portproof_scan::draft_patch(folder.path(), target, None, true).unwrap().patch;
+        assert_eq!((patch.files.len(), patch.left.len()), (0, 0));
+    }
+}
