@@ -66,12 +66,27 @@ def tensor_type(name: str) -> Any:
     """In place of a type such as torch.cuda.FloatTensor, for making tensors. To convert, use x.to(type())."""
     if kind() == "cuda":
         return getattr(torch.cuda, name)
+    return lambda *args: _on_host(getattr(torch, name), *args).to(pick())
 
-    def make(*args: Any) -> Any:
-        on_host = (arg.cpu() if isinstance(arg, torch.Tensor) else arg for arg in args)
-        return getattr(torch, name)(*on_host).to(pick())
 
-    return make
+def set_as_default() -> None:
+    """In place of making torch.cuda.FloatTensor the default tensor type."""
+    if kind() == "cuda":
+        torch.set_default_tensor_type("torch.cuda.FloatTensor")
+    else:
+        torch.set_default_device(pick())
+
+
+def default_tensor(*args: Any, **options: Any) -> Any:
+    """In place of torch.Tensor(), which follows the default tensor type but not the default device."""
+    if kind() == "cuda":
+        return torch.Tensor(*args, **options)
+    return _on_host(torch.Tensor, *args, **options).to(torch.empty(0).device)
+
+
+def _on_host(make: Any, *args: Any, **options: Any) -> Any:
+    """The old constructors take no data from a GPU other than CUDA's."""
+    return make(*(arg.cpu() if isinstance(arg, torch.Tensor) else arg for arg in args), **options)
 
 
 def _call(name: str, otherwise: Any, *args: Any, **kwargs: Any) -> Any:

@@ -50,6 +50,9 @@ GUARDED = """
 
     batch = Tensor([[1, 2]]) + torch.ones(1, 2, dtype=torch.int64).type(Tensor) + torch.ones(2).to(device)
     result = model(masked(batch))
+    if cuda:
+        torch.set_default_tensor_type("torch.cuda.FloatTensor")
+    result = result * torch.Tensor([3]) + torch.ones(1)
     print(result.device.type, result.item())
 """
 

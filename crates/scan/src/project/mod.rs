@@ -102,7 +102,8 @@ fn add_hit(files: &mut Vec<File>, path: String, hit: Option<Hit>) {
 
 fn drop_unmet_conditions(files: &mut [File]) {
     let mut hits = files.iter().flat_map(|file| &file.hits);
-    let cuda_is_default = hits.any(|hit| hit.is(&crate::rules::tensor_types::DEFAULT_TYPE));
+    let cuda_is_default = hits.any(|hit| hit.is(&crate::rules::tensor_types::DEFAULT_TYPE))
+        || files.iter().any(|file| file.outline.traits.sets_default_type);
     let has_workers = files.iter().any(|file| file.outline.traits.starts_workers);
     let has_cuda_source = files.iter().any(File::is_cuda_code);
     for file in files {

@@ -187,6 +187,8 @@ pub struct Traits {
     pub imports_helper: bool,
     /// It places something with the helper's `pick`.
     pub picks_device: bool,
+    /// It has the helper make the device the default.
+    pub sets_default_type: bool,
     pub extends_path: bool,
     /// It starts a program that is, or may be, Python.
     pub may_start_python: bool,

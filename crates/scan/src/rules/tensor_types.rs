@@ -9,7 +9,7 @@ use ruff_text_size::{Ranged, TextRange};
 use super::edits::{from_method_name, pick};
 use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Fix, Hit, When};
-use crate::patch::HELPER;
+use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::slot::Slot;
 use crate::python::syntax::method;
@@ -52,6 +52,9 @@ const CONSTRUCTOR: Rule = Rule {
     ),
 };
 
+/// The helper's function in place of `set_default_tensor_type`.
+const AS_DEFAULT: &str = "set_as_default";
+
 /// A variable such as `Tensor = torch.cuda.FloatTensor`.
 pub struct NamedType<'a> {
     name: &'a str,
@@ -62,8 +65,12 @@ pub struct NamedType<'a> {
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if name == "torch.Tensor" {
-        reader.report(Hit::new(&CONSTRUCTOR, &*call.func).when(When::CudaIsDefaultType));
+        let edit = Edit::replace(&*call.func, format!("{HELPER}.default_tensor"));
+        reader.report(
+            Hit::new(&CONSTRUCTOR, &*call.func).when(When::CudaIsDefaultType).fix(NeedsReview, [edit]),
+        );
     }
+    reader.outline.traits.sets_default_type |= helper_function(name) == Some(AS_DEFAULT);
 }
 
 /// `name` is a resolved name or the text of a string.
@@ -88,10 +95,10 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     let hit = match (slot, dtype) {
         (Slot::Examined, _) => return,
         (Slot::Argument(call, _), _) if slot.callee() == Some("set_default_tensor_type") => {
-            let is_simple = dtype == Some("float32") && call.func.is_attribute_expr();
-            let edits =
-                is_simple.then(|| [rename(call, "set_default_device"), Edit::replace(expr, pick(""))]);
-            Hit::new(&DEFAULT_TYPE, call).fix(NeedsReview, edits.into_iter().flatten())
+            let is_simple =
+                dtype == Some("float32") && call.arguments.len() == 1 && reader.parents.len() == 1;
+            let edit = is_simple.then(|| Edit::replace(call, format!("{HELPER}.{AS_DEFAULT}()")));
+            Hit::new(&DEFAULT_TYPE, call).fix(NeedsReview, edit)
         }
         (Slot::Argument(call, None), Some(dtype)) if is_sole_argument(call, "type", expr) => {
             hit.fix(Safe, [rename(call, "to"), Edit::replace(expr, format!("{}, torch.{dtype}", pick("")))])

@@ -70,7 +70,10 @@ fn safe_fixes() {
 const FOR_REVIEW: &[(&str, &str)] = &[
     ("torch.from_numpy(np.ones(3)).to(device)", "pd.narrow(torch.from_numpy(np.ones(3))).to(device)"),
     ("torch.cuda.FloatTensor(2, 3).zero_()", "torch.FloatTensor(2, 3).to(pd.pick()).zero_()"),
-    ("torch.set_default_tensor_type('torch.cuda.FloatTensor')", "torch.set_default_device(pd.pick())"),
+    (
+        "torch.set_default_tensor_type('torch.cuda.FloatTensor')\ntorch.Tensor(2)",
+        "pd.set_as_default()\npd.default_tensor(2)",
+    ),
     ("load(name, 'cuda')", "load(name, pd.pick())"),
     ("class A:\n    def cuda(self): ...\na.cuda()", "class A:\n    def cuda(self): ...\na.to(pd.pick())"),
 ];
@@ -79,6 +82,13 @@ const FOR_REVIEW: &[(&str, &str)] = &[
 fn fixes_that_need_review_wait_for_it() {
     check(true, FOR_REVIEW);
     check(false, &FOR_REVIEW.iter().map(|&(before, _)| (before, before)).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_constructor_is_still_reported_once_the_default_type_is_patched() {
+    crate::check(
+        "import torch, portproof_device\nportproof_device.set_as_default()\ntorch.Tensor(2)  # -> default-type-constructor",
+    );
 }
 
 #[test]
