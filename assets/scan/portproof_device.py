@@ -53,6 +53,14 @@ def device_count() -> int:
     return int(torch.cuda.device_count() if kind() == "cuda" else is_available())
 
 
+def move(thing: Any, *args: Any, **options: Any) -> Any:
+    """In place of `thing.cuda()`, where `thing` may be of a class with a cuda() method of its own."""
+    overrides = isinstance(thing, torch.nn.Module) and type(thing).cuda is not torch.nn.Module.cuda
+    if kind() == "cuda" or overrides or not hasattr(thing, "to"):
+        return thing.cuda(*args, **options)
+    return thing.to(pick(args[0] if args else options.pop("device", None)), **options)
+
+
 def holds(tensor: Any) -> bool:
     """In place of `tensor.is_cuda`: whether it is on the GPU."""
     if isinstance(tensor, torch.nn.utils.rnn.PackedSequence):
@@ -110,6 +118,11 @@ def set_device(device: Any) -> None:
         torch.cuda.set_device(device)
     elif kind() == "xpu":
         torch.xpu.set_device(torch.device(pick(device)).index or 0)
+
+
+def device(device: Any) -> Any:
+    """For `with`: only CUDA has another GPU to switch to."""
+    return torch.cuda.device(device) if kind() == "cuda" else contextlib.nullcontext()
 
 
 def get_device_name(device: Any = None) -> str:

@@ -41,8 +41,14 @@ GUARDED = """
     device = torch.device("cuda" if cuda else "cpu")
     Tensor = torch.cuda.FloatTensor if cuda else torch.FloatTensor
     model = torch.nn.Linear(2, 1)
+
+    class Learner:
+        def cuda(self):
+            with torch.cuda.device(0):
+                model.cuda(0)
+
     if cuda:
-        model.cuda()
+        Learner().cuda()
 
     def masked(x):
         mask = torch.ones(2)

@@ -20,6 +20,8 @@ pub struct Hit {
     pub detail: Option<String>,
     pub remedy: Option<String>,
     pub fix: Option<Fix>,
+    /// What fixes a transfer in a project whose classes have `cuda` methods of their own.
+    pub edits_for_any_class: Vec<Edit>,
     /// The package that this requirement holds at a release for CUDA alone.
     pub pins: Option<&'static Package>,
     /// It is a test for CUDA whose answer goes into a switch such as `args.cuda`.
@@ -87,6 +89,7 @@ impl Hit {
             detail: None,
             remedy: None,
             fix: None,
+            edits_for_any_class: Vec::new(),
             pins: None,
             sets_switch: false,
             chosen_impact: None,

@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 
 use portproof_model::scan::{FilePatch, Finding, FixSafety, Patch, Scan};
 use portproof_model::{Problem, Result};
+use ruff_text_size::TextRange;
 use similar::TextDiff;
 
 use crate::files::{Source, checksum, join};
-use crate::hit::Edit;
+use crate::hit::{Edit, Fix};
 use crate::project::{Assessment, Placed, Project};
 use crate::python;
 
@@ -42,12 +43,7 @@ pub fn draft(project: &Project, Assessment { scan, placed }: Assessment, review:
     let mut helper_folders = BTreeSet::new();
     let mut patched_files = BTreeSet::new();
     for group in placed.chunk_by(|a, b| a.file == b.file) {
-        let edits: Vec<Edit> = group
-            .iter()
-            .filter(is_chosen)
-            .flat_map(|placed| &placed.hit.fix)
-            .flat_map(|fix| fix.edits.clone())
-            .collect();
+        let edits = in_order(group.iter().filter(is_chosen).flat_map(|placed| &placed.hit.fix));
         if edits.is_empty() {
             continue;
         }
@@ -81,6 +77,19 @@ pub fn draft(project: &Project, Assessment { scan, placed }: Assessment, review:
     Ok(Draft { scan, patch, changes })
 }
 
+/// Where several fixes add text at one place, the outer one opens first and closes last.
+fn in_order<'a>(fixes: impl Iterator<Item = &'a Fix>) -> Vec<Edit> {
+    let mut ranked = Vec::new();
+    for fix in fixes {
+        let span = fix.edits.iter().map(|edit| edit.range).reduce(TextRange::cover).unwrap_or_default();
+        let size = i64::from(span.len().to_u32());
+        ranked
+            .extend(fix.edits.iter().map(|edit| (edit, if edit.text.ends_with('(') { -size } else { size })));
+    }
+    ranked.sort_by_key(|&(edit, rank)| (edit.range.start(), edit.range.end(), rank));
+    ranked.into_iter().map(|(edit, _)| edit.clone()).collect()
+}
+
 /// Nothing, if the edits cannot be made to yield a file that still parses.
 fn patch_file(
     project: &Project,
@@ -94,7 +103,6 @@ fn patch_file(
         Problem::new("file_changed", format!("{} changed while it was being scanned.", file.path))
             .hint("Try again.")
     })?;
-    edits.sort_by_key(|edit| (edit.range.start(), edit.range.end()));
     if !file.outline.traits.imports_helper {
         let Some(&site) = file.outline.import_sites.iter().rfind(|&&site| site <= edits[0].range.start())
         else {

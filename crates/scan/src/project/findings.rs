@@ -65,13 +65,9 @@ impl Project {
             }
         }
         self.settle_native_code(&mut placed);
-        let has_own_cuda_method = self.has_own_cuda_method();
         for placed in &mut placed {
             placed.fix = match &placed.hit.fix {
                 _ if placed.impact == Impact::Guarded => None,
-                Some(_) if has_own_cuda_method && placed.hit.is(&transfers::TRANSFER) => {
-                    Some(FixSafety::NeedsReview)
-                }
                 Some(fix) => Some(fix.safety),
                 None => placed.impact.asks_for_action().then_some(FixSafety::Manual),
             };
@@ -91,20 +87,6 @@ impl Project {
             let native = placed.iter_mut().filter(|placed| placed.hit.when == When::KernelIsNeeded);
             native.for_each(|placed| placed.impact = Impact::Guarded);
         }
-    }
-
-    /// `batch.cuda()` cannot become `batch.to(…)` if the batch's class has only the first.
-    fn has_own_cuda_method(&self) -> bool {
-        self.files.iter().any(|file| {
-            let classes_with = |name: &'static str| {
-                file.outline
-                    .definitions
-                    .iter()
-                    .filter(move |method| method.name == name)
-                    .filter_map(|method| method.class)
-            };
-            classes_with("cuda").any(|class| !classes_with("to").any(|other| other == class))
-        })
     }
 
     pub(super) fn list_findings(&self, placed: &mut [Placed]) -> Listed {

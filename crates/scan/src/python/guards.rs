@@ -135,14 +135,21 @@ impl Reader<'_> {
         let slot = self.slot(whole);
         let is_whole_test = self.parents.is_empty();
         self.parents.extend(inner);
+        // The name may change on its way to the test, as from `options.HP_gpu` to `self.gpu`.
+        let is_setting = |name: &str| {
+            let last = name.rsplit(['_', '.']).next().unwrap_or(name);
+            self.is_switch(name) || self.is_switch(last) && !mentions(name, &["multi"])
+        };
         let sets = match (slot, self.statement) {
             (Slot::Returned, _) => self.function.is_some_and(|function| self.is_switch(&function.name)),
             (Slot::Examined, Some(Stmt::If(branch))) => is_whole_test && self.vets_switch(branch),
+            // `assert not args.cuda or torch.cuda.is_available()`
+            (Slot::Examined, Some(Stmt::Assert(_))) => is_whole_test && self.truth(whole) == Truth::Yes,
             (Slot::Argument(call, Some("default")), _) => {
                 let mut flags = call.arguments.args.iter().filter_map(string);
                 flags.any(|flag| self.is_switch(&flag.replace('-', "_")))
             }
-            _ => slot.label().is_some_and(|name| self.is_switch(name)),
+            _ => slot.label().is_some_and(is_setting),
         };
         sets && !self.describes_cuda(whole)
     }

@@ -185,7 +185,7 @@ pub struct Traits {
     /// It builds an extension whose name is worked out as it runs.
     pub computes_extension_name: bool,
     pub imports_helper: bool,
-    /// It places something with the helper's `pick`.
+    /// The helper, or a trainer such as Lightning's, places something on the target's device.
     pub picks_device: bool,
     /// It has the helper make the device the default.
     pub sets_default_type: bool,

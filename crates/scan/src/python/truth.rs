@@ -47,7 +47,7 @@ impl Truth {
 /// The words that may stand beside `cuda` or `gpu` in the name of a switch for it.
 #[rustfmt::skip]
 const SWITCH_WORDS: &[&str] = &[
-    "", "use", "using", "is", "has", "have", "with", "on", "enable", "enabled", "available", "avail", "torch",
+    "", "use", "uses", "using", "is", "has", "have", "with", "on", "enable", "enabled", "available", "avail", "torch",
     "flag", "train", "run", "id", "ids", "n", "num", "count", "multi", "no", "disable", "and", "initialized",
 ];
 

@@ -119,7 +119,9 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         precision::name(reader, expr, name);
         versions::name(reader, expr, name);
         api::name(reader, expr, name);
-    } else if helper_function(name) == Some("pick") {
+    } else if matches!(helper_function(name), Some("pick" | "move"))
+        || settings::finds_device(reader, expr, name)
+    {
         reader.outline.traits.picks_device = true;
     }
 }

@@ -113,6 +113,19 @@ fn setting(key: &str, value: &str, for_trainer: bool, range: TextRange, target: 
     }
 }
 
+/// Whether `name` is a library's trainer, left to find the device itself. A project's own `Trainer` finds none.
+pub fn finds_device(reader: &Reader, expr: &Expr, name: &str) -> bool {
+    const LIBRARIES: &[&str] =
+        &["lightning", "pytorch_lightning", "transformers", "trl", "accelerate", "composer"];
+    let has_own_choice = || {
+        let Slot::Called(call) = reader.slot(expr) else { return false };
+        keyword(call, "accelerator").is_some_and(|it| it.is_if_expr() || it.is_name_expr())
+    };
+    ["Trainer", "TrainingArguments", ".Fabric", ".Accelerator"].iter().any(|end| name.ends_with(end))
+        && name.split('.').next().is_some_and(|library| LIBRARIES.contains(&library))
+        && !has_own_choice()
+}
+
 pub fn call(reader: &mut Reader, call: &ExprCall) {
     let callee = last_name(&call.func).unwrap_or_default();
     if callee == "enable_xformers_memory_efficient_attention" {
@@ -120,8 +133,6 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
     }
     let for_trainer =
         callee.ends_with("Trainer") || callee.ends_with("TrainingArguments") || callee == "Fabric";
-    let has_own_choice = keyword(call, "accelerator").is_some_and(|it| it.is_if_expr() || it.is_name_expr());
-    reader.outline.traits.selects_target |= for_trainer && !has_own_choice || callee == "Accelerator";
     for keyword in &call.arguments.keywords {
         let Some(key) =
             keyword.arg.as_deref().filter(|key| for_trainer || key.len() > 9 || is_gpu_option(key))

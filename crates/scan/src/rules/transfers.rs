@@ -84,18 +84,36 @@ fn transfer(reader: &mut Reader, call: &ExprCall) {
             edits.push(Edit::insert(call.arguments.start() + TextSize::new(1), pick("") + separator));
         }
     }
-    // `.to` reads a second positional argument as a dtype, and `super().cuda()` belongs to an override.
+    let receiver = method(call).map(|(receiver, _)| receiver);
+    // `.to` reads a second positional argument as a dtype.
     let is_plain = call.arguments.args.len() <= 1 && !has_unpacking(call);
-    let is_override = reader.function.is_some_and(|function| &function.name == "cuda");
+    // `super().cuda()` belongs to an override, and a `to` that calls `cuda` would come to call itself.
+    let is_override = receiver
+        .is_some_and(|it| reader.text(it).starts_with("super(") || reader.text(it).ends_with("Module"))
+        || reader.function.is_some_and(|function| &function.name == "to");
     // What `map_location=lambda storage, _: storage.cuda()` moves is not a tensor.
-    let is_storage = method(call).and_then(|(receiver, _)| last_name(receiver)) == Some("storage")
+    let is_storage = receiver.and_then(last_name) == Some("storage")
         || reader
             .parents
             .iter()
             .filter_map(|parent| parent.as_call_expr())
             .any(|call| keyword(call, "map_location").is_some());
-    let edits = if is_plain && !is_override && !is_storage { edits } else { Vec::new() };
-    reader.report(Hit::new(&TRANSFER, range).fix(Safe, edits));
+    let mut hit = Hit::new(&TRANSFER, range);
+    if is_plain && !is_override && !is_storage {
+        hit = hit.fix(Safe, edits);
+        hit.edits_for_any_class = through_helper(reader, call, range.start());
+    }
+    reader.report(hit);
+}
+
+/// `x.cuda(1)` as `move(x, 1)`.
+fn through_helper(reader: &Reader, call: &ExprCall, name_at: TextSize) -> Vec<Edit> {
+    let opening = TextRange::new(name_at - TextSize::new(1), call.arguments.start() + TextSize::new(1));
+    if reader.text(opening) != ".cuda(" {
+        return Vec::new();
+    }
+    let separator = if call.arguments.is_empty() { "" } else { ", " };
+    vec![Edit::insert(call.start(), format!("{HELPER}.move(")), Edit::replace(opening, separator)]
 }
 
 fn index(reader: &mut Reader, call: &ExprCall) {

@@ -58,6 +58,8 @@ fn safe_fixes() {
                 "d = 'cuda:2' if torch.cuda.is_available() else pd.pick()",
             ),
             ("x.type(torch.cuda.LongTensor)", "x.to(pd.pick(), torch.int64)"),
+            ("with torch.cuda.device(1): ...", "with pd.device(1): ..."),
+            ("def cuda(x):\n    return x.cuda()", "def cuda(x):\n    return x.to(pd.pick())"),
             ("torch.cuda.amp.autocast(enabled=on)", "pd.autocast(enabled=on)"),
             ("torch.autocast('cuda', dtype=t)", "pd.autocast(dtype=t)"),
             ("torch.autocast('cuda', t)", "torch.autocast(pd.kind(), t)"),
@@ -75,13 +77,26 @@ const FOR_REVIEW: &[(&str, &str)] = &[
         "pd.set_as_default()\npd.default_tensor(2)",
     ),
     ("load(name, 'cuda')", "load(name, pd.pick())"),
-    ("class A:\n    def cuda(self): ...\na.cuda()", "class A:\n    def cuda(self): ...\na.to(pd.pick())"),
 ];
 
 #[test]
 fn fixes_that_need_review_wait_for_it() {
     check(true, FOR_REVIEW);
     check(false, &FOR_REVIEW.iter().map(|&(before, _)| (before, before)).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_class_with_a_cuda_method_of_its_own_keeps_being_asked() {
+    let class = "class Batch:\n    def cuda(self):\n        super().cuda()\n        self.x = ";
+    for (before, after) in [
+        ("self.x.cuda()\n(a + b).cuda(0).t().cuda()", "pd.move(self.x)\npd.move(pd.move((a + b), 0).t())"),
+        (
+            "torch.from_numpy(np.ones(3)).cuda(non_blocking=True)",
+            "pd.move(pd.narrow(torch.from_numpy(np.ones(3))), non_blocking=True)",
+        ),
+    ] {
+        check(true, &[(&format!("{class}{before}"), &format!("{class}{after}"))]);
+    }
 }
 
 #[test]

@@ -54,6 +54,14 @@ const TESTS: &[(&str, &str)] = &[
         "def use_cuda():\n    return torch.cuda.is_available()\nif use_cuda():",
         "def use_cuda():\n    return pd.is_available()\nif use_cuda():",
     ),
+    (
+        "assert not args.cuda or torch.cuda.is_available()\nif args.cuda:",
+        "assert not args.cuda or pd.is_available()\nif args.cuda:",
+    ),
+    (
+        "data.HP_gpu = torch.cuda.is_available()\nif self.gpu:",
+        "data.HP_gpu = pd.is_available()\nif self.gpu:",
+    ),
     ("n_gpu = torch.cuda.device_count()\nif n_gpu >= 1:", "n_gpu = pd.device_count()\nif n_gpu >= 1:"),
     (
         "self.is_cuda = torch.cuda.is_available()\nif self.is_cuda:",
@@ -176,6 +184,24 @@ fn a_line_without_a_fix_holds_back_every_script_that_shares_the_switch() {
     assert_eq!(changed, ["alone.py", "portproof_device.py"]);
     let manual = Some(FixSafety::Manual);
     assert_eq!(listed(&patch.left), [(5, "cuda-stream", manual), (6, "cpu-fallback", manual)]);
+}
+
+#[test]
+fn a_trainer_answers_neither_for_moves_that_it_does_not_make_nor_for_its_namesake() {
+    let route = |import: &str, rest: &str| {
+        crate::scan(&[("train.py", &format!("import torch\n{import}\nTrainer().fit()\n{rest}"))]).route
+    };
+    let (own, lightning) = ("from engine import Trainer", "from lightning import Trainer");
+    for rest in
+        ["if x.is_cuda:\n    mask = mask.cuda()", "run('cuda' if torch.cuda.is_available() else 'cpu')"]
+    {
+        assert_eq!([route(own, rest), route(lightning, rest)], [Route::PortableWithChanges; 2], "{rest}");
+    }
+    let several = "if args.distributed:\n    model.cuda(rank)";
+    assert_eq!(
+        [route(own, several), route(lightning, several)],
+        [Route::PortableWithChanges, Route::Portable]
+    );
 }
 
 #[test]
