@@ -124,6 +124,11 @@ impl<'a> Index<'a> {
         nodes.flat_map(|node| self.hits.get(&node)).flatten().copied()
     }
 
+    fn questions_of(&self, node: Node) -> impl Iterator<Item = (usize, TextRange)> {
+        let ranges = self.guards.get(&node).into_iter().flat_map(|guard| &guard.questions);
+        ranges.map(move |&range| (self.project.graph.file_of(node), range))
+    }
+
     /// Nothing, if the script skips no move or has a way of its own to the target's device.
     fn survey(&self, start: usize) -> Option<Survey> {
         let Project { graph, files, .. } = self.project;
@@ -140,8 +145,16 @@ impl<'a> Index<'a> {
         if finds_device.get() {
             return None;
         }
-        let opened = Ways::search(graph, &roots, |edge| {
-            is_followed(edge) && (graph.is_open(edge) || self.is_opened(edge.to(), &runs))
+        let search = |is_opened: &dyn Fn(Node) -> bool| {
+            Ways::search(graph, &roots, |edge| {
+                is_followed(edge) && (graph.is_open(edge) || is_opened(edge.to()))
+            })
+        };
+        let wanted = search(&|node| self.is_opened(node, &runs));
+        // A test that is widened for one block opens the others that share its answer.
+        let widened: FxHashSet<_> = wanted.nodes().flat_map(|node| self.questions_of(node)).collect();
+        let opened = search(&|node| {
+            self.guards.contains_key(&node) && self.questions_of(node).all(|it| widened.contains(&it))
         });
         let skipped = || opened.nodes().filter(|&node| runs.order(node).is_none());
         let behind: Vec<usize> = self.hits_in(skipped()).collect();
@@ -149,16 +162,11 @@ impl<'a> Index<'a> {
             return None;
         }
         let mut survey = Survey::default();
-        let mut has_switch = false;
-        for (node, guard) in skipped().filter_map(|node| Some((node, self.guards.get(&node)?))) {
-            has_switch |= guard.has_switch;
-            for &range in &guard.questions {
-                let question = self.tests.get(&(graph.file_of(node), range));
-                survey.is_vetoed |= question.is_none();
-                survey.questions.extend(question);
-            }
+        for question in skipped().flat_map(|node| self.questions_of(node)).map(|it| self.tests.get(&it)) {
+            survey.is_vetoed |= question.is_none();
+            survey.questions.extend(question);
         }
-        if has_switch {
+        if skipped().any(|node| self.guards.get(&node).is_some_and(|guard| guard.has_switch)) {
             let reached: FxHashSet<usize> = opened.nodes().map(|node| graph.file_of(node)).collect();
             let sets_switch =
                 |&&at: &&usize| self.placed[at].hit.sets_switch && reached.contains(&self.placed[at].file);

@@ -8,6 +8,7 @@ use super::outline::BlockId;
 use super::slot::Slot;
 use super::syntax::{boolean, integer, last_name, mentions, string};
 use super::truth::Truth;
+use super::value::Value;
 
 /// What must change for a test to come out the other way.
 #[derive(Debug, Clone, Default)]
@@ -52,12 +53,11 @@ impl Reader<'_> {
             _ if truth == Truth::Installed => None,
             _ if truth != Truth::No => (!self.describes_cuda(test)).then(Opening::default),
             Expr::Compare(comparison) => self.comparison_opening(comparison, wanted),
-            _ => self.question(test).filter(|_| wanted).map(Opening::of).or_else(|| {
-                let off = if wanted { Truth::No } else { Truth::Yes };
-                self.switch(test)
-                    .is_some_and(|name| self.truth_by_name(name) == off)
-                    .then_some(Opening::SWITCH)
-            }),
+            _ if wanted && self.question(test).is_some() => self.question(test).map(Opening::of),
+            _ => match self.switch(test) {
+                Some(name) => ((self.truth_by_name(name) == Truth::No) == wanted).then_some(Opening::SWITCH),
+                None => self.answers.get(self.text(test)).filter(|_| wanted).cloned(),
+            },
         }
     }
 
@@ -124,6 +124,16 @@ impl Reader<'_> {
 
     pub(super) fn note_guard(&mut self, block: BlockId, opening: Option<Opening>) {
         self.outline.guards.extend(opening.map(|opening| (block, opening)));
+    }
+
+    /// After `found = torch.cuda.is_available()`, a test of that variable is widened on this line.
+    pub(super) fn note_answer(&mut self, variable: &Expr, value: &Expr, known: Value) {
+        if matches!(known, Value::CudaProbe | Value::Test(Truth::No)) {
+            match self.opening(value, true) {
+                Some(opening) => self.answers.insert(self.text(variable), opening),
+                None => self.answers.remove(self.text(variable)),
+            };
+        }
     }
 
     /// Whether the answer to the test being visited goes into a switch, as in

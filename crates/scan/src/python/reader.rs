@@ -6,6 +6,7 @@ use ruff_python_ast::{Expr, ExprCall, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::FxHashMap;
 
+use super::guards::Opening;
 use super::names::{Meaning, Names, is_common};
 use super::outline::{Block, BlockId, Export, Gate, Link, Outline, Reference, TOP, Usage};
 use super::slot::Slot;
@@ -48,6 +49,8 @@ pub struct Reader<'a> {
     pub(super) deferred: Vec<Deferred<'a>>,
     /// The file's functions whose answer on the target is known.
     pub(super) predicates: FxHashMap<&'a str, Truth>,
+    /// The variables that hold the answer to a test for CUDA, by their source text.
+    pub(super) answers: FxHashMap<&'a str, Opening>,
     path_numbers: FxHashMap<String, u32>,
     /// The text defaults of the file's command-line options.
     pub(super) option_defaults: FxHashMap<String, &'a str>,
@@ -74,6 +77,7 @@ impl<'a> Reader<'a> {
             methods: FxHashMap::default(),
             deferred: Vec::new(),
             predicates: FxHashMap::default(),
+            answers: FxHashMap::default(),
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),
             depth: 0,

@@ -130,9 +130,11 @@ impl<'a> Reader<'a> {
         }
         for target in targets {
             rules::assignment(self, target, value);
+            let assigned = self.assigned(target, value);
+            self.note_answer(target, value, assigned);
             match target {
-                Expr::Name(name) => self.bind(&name.id, Meaning::Value(self.assigned(target, value))),
-                Expr::Attribute(_) => match self.assigned(target, value) {
+                Expr::Name(name) => self.bind(&name.id, Meaning::Value(assigned)),
+                Expr::Attribute(_) => match assigned {
                     Value::Unknown => drop(self.names.attributes.remove(self.text(target))),
                     known => drop(self.names.attributes.insert(self.text(target), known)),
                 },

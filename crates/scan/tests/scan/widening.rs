@@ -62,6 +62,7 @@ const TESTS: &[(&str, &str)] = &[
         "data.HP_gpu = torch.cuda.is_available()\nif self.gpu:",
         "data.HP_gpu = pd.is_available()\nif self.gpu:",
     ),
+    ("found = torch.cuda.is_available()\nif found:", "found = pd.is_available()\nif found:"),
     ("n_gpu = torch.cuda.device_count()\nif n_gpu >= 1:", "n_gpu = pd.device_count()\nif n_gpu >= 1:"),
     (
         "self.is_cuda = torch.cuda.is_available()\nif self.is_cuda:",
@@ -109,6 +110,8 @@ fn tests_that_lead_to_no_move_stay_as_they_are() {
         &[
             "cuda = torch.cuda.is_available()\nif cuda:\n    torch.cuda.synchronize()",
             "if torch.cuda.device_count() > 1:\n    model.cuda(1)",
+            "several = torch.cuda.device_count() > 1\nif several:\n    model.cuda(1)",
+            "found = torch.cuda.is_available()\nif found:\n    model.cuda()\nif found:\n    torch.cuda.Stream()",
             "if torch.cuda.is_available() and torch.cuda.get_device_capability()[0] > 7:\n    model.cuda()",
             "if args.cuda:\n    x = x.cuda()\nelse:\n    x = x.to('mps')",
             "if x.is_cuda:\n    import flash_attn\n    y = flash_attn.run(x, torch.empty(2, device='cuda'))",
