@@ -43,6 +43,22 @@ def pick(wanted: Any = None) -> str:
     return _default()
 
 
+def translate(wanted: Any) -> Any:
+    """A setting that names or numbers a CUDA device, as the device in use. Others, such as "cpu", stay."""
+    means_cuda = str(wanted).startswith("cuda") or str(wanted).isdigit()
+    return pick(wanted) if means_cuda and kind() != "cuda" else wanted
+
+
+def gpu_kind() -> str:
+    """In place of "cuda" in a test of a device's type."""
+    return "cuda" if kind() == "cpu" else kind()
+
+
+def current_device() -> Any:
+    """CUDA's number for it, or another device's name."""
+    return torch.cuda.current_device() if kind() == "cuda" else pick()
+
+
 def is_available() -> bool:
     """Whether there is a GPU to use."""
     return bool(torch.cuda.is_available()) if kind() == "cuda" else kind() != "cpu"

@@ -133,11 +133,15 @@ fn describe_scan(scan: &Scan, all: bool) -> String {
     if scan.entry.is_none() {
         section(&mut text, "Entry points", entry_points(scan, all).into_iter());
     }
+    // Guarded code matters where it keeps the run on the CPU.
+    let is_shown = |finding: &Finding| {
+        let decides = || scan.deciding.iter().any(|&index| scan.findings[index as usize] == *finding);
+        finding.impact.asks_for_action()
+            || finding.impact == Impact::Guarded && (finding.fix.is_some() || decides())
+    };
     for impact in [Impact::Blocks, Impact::ChangesResults, Impact::Note, Impact::Guarded] {
-        let findings = scan
-            .findings
-            .iter()
-            .filter(|finding| finding.impact == impact && (all || impact.asks_for_action()));
+        let findings =
+            scan.findings.iter().filter(|finding| finding.impact == impact && (all || is_shown(finding)));
         section(&mut text, impact.title(), by_rule(findings.collect(), all).into_iter());
     }
     let skipped = scan.skipped.iter().filter(|_| all);
@@ -152,9 +156,11 @@ fn describe_scan(scan: &Scan, all: bool) -> String {
     if let Some(run) = &scan.run {
         let _ = write!(text, "\n[reached] marks the lines that run {run} was seen to execute.");
     }
-    if scan.findings.iter().any(|finding| finding.fix == Some(FixSafety::Safe)) {
-        text += "\n`portproof fix` previews a patch.";
-    }
+    text += match scan.findings.iter().filter_map(|finding| finding.fix).min() {
+        Some(FixSafety::Safe) => "\n`portproof fix` previews a patch.",
+        Some(FixSafety::NeedsReview) => "\n`portproof fix --review` previews a patch.",
+        _ => "",
+    };
     text
 }
 
@@ -219,7 +225,8 @@ fn describe_patch(patch: &Patch) -> String {
     }
     let count = patch.fixed.len();
     text += &match (patch.files.is_empty(), patch.applied) {
-        (true, _) => "\nThere is nothing to patch.".to_owned(),
+        (true, _) if patch.left.is_empty() => "\nThere is nothing to patch.".to_owned(),
+        (true, _) => "\nThe patch is empty, as all that remains is listed above.".to_owned(),
         (false, true) => format!("\nFindings fixed: {count}. `portproof fix --undo` restores every byte."),
         (false, false) => {
             format!("\nFindings that this would fix: {count}. Nothing is written without --apply.")

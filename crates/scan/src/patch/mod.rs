@@ -65,6 +65,10 @@ pub fn draft(project: &Project, Assessment { scan, placed }: Assessment, review:
     };
     let (fixed, mut left): (Vec<Finding>, Vec<Finding>) = scan.findings.iter().cloned().partition(is_fixed);
     left.retain(|finding| finding.impact.asks_for_action() || finding.fix.is_some());
+    if left.is_empty() && fixed.is_empty() {
+        // A move that is guarded in some other way may be all that keeps the run on the CPU.
+        left.extend(scan.deciding.iter().map(|&index| scan.findings[index as usize].clone()));
+    }
     let shown = |(change, diff): &(Change, String)| FilePatch {
         path: change.path.clone(),
         created: change.before.is_none(),

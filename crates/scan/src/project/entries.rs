@@ -8,9 +8,12 @@ use super::Project;
 use super::graph::Node;
 use super::imports::WHOLE;
 use super::needs::Needs;
-use crate::files::{Format, join, parent};
+use super::reach::Reach;
+use crate::files::{Format, ancestors, join, parent};
+use crate::hit::Hit;
 use crate::python::outline::{MAIN, TOP};
 use crate::python::syntax::mentions;
+use crate::rules::device::DEVICE;
 
 /// Words in the name of a script that applies a trained model.
 const ONLY_APPLY: &[&str] = &["predict", "infer", "demo", "test", "eval", "sample", "export"];
@@ -131,6 +134,27 @@ impl Project {
     pub(super) fn roots_of(&self, file: usize) -> Vec<Node> {
         let second = if self.is_started(file) { MAIN } else { WHOLE };
         vec![self.graph.node(file, TOP), self.graph.node(file, second)]
+    }
+
+    /// Whether `hit`, in the file `settings`, names CUDA in a YAML file that a run of `script` may load.
+    pub(super) fn may_get_device_from(
+        &self,
+        script: usize,
+        reach: &Reach,
+        settings: usize,
+        hit: &Hit,
+    ) -> bool {
+        let path = &self.files[settings].path;
+        let reads_yaml = |file: usize| {
+            let mut imports = self.files[file].outline.paths.iter();
+            self.is_reached(file, reach)
+                && imports
+                    .any(|it| matches!(it.split('.').next(), Some("yaml" | "ruamel" | "omegaconf" | "hydra")))
+        };
+        hit.is(&DEVICE)
+            && (path.ends_with(".yaml") || path.ends_with(".yml"))
+            && ancestors(path).any(|folder| folder == self.files[script].home())
+            && (0..self.files.len()).any(reads_yaml)
     }
 
     /// For each block, whether it needs CUDA in a run of `file`.

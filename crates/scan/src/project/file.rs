@@ -211,16 +211,20 @@ impl File {
         mentions(self.stem(), &["train", "main", "test", "infer", "finetune"]) || self.stem() == "run"
     }
 
-    /// Whether it trains or tries a model, and belongs to the project that holds `path`.
-    pub fn runs_models_in(&self, path: &str) -> bool {
+    /// The folder of the project that a script belongs to, which lies above `tools` or `scripts`.
+    pub fn home(&self) -> &str {
         let is_tool_folder =
             |folder: &&str| mentions(files::file_name(folder), &["tool", "script", "run", "bin", "cli"]);
-        let home = files::ancestors(&self.path).find(|folder| !is_tool_folder(folder)).unwrap_or_default();
+        files::ancestors(&self.path).find(|folder| !is_tool_folder(folder)).unwrap_or_default()
+    }
+
+    /// Whether it trains or tries a model, and belongs to the project that holds `path`.
+    pub fn runs_models_in(&self, path: &str) -> bool {
         self.is_plugin
             || self.format == Format::Python
                 && (self.outline.traits.has_main || self.outline.traits.does_work)
                 && self.is_named_like_a_job()
-                && files::ancestors(path).any(|folder| folder == home)
+                && files::ancestors(path).any(|folder| folder == self.home())
     }
 
     /// The methods in which its models compute.

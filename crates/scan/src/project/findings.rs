@@ -50,7 +50,10 @@ impl Project {
                 let state = node.map_or(State::Unreached, |node| reach.of(node));
                 let is_moot =
                     hit.when == When::RunsOnImport && node.and_then(|node| on_import.order(node)).is_none();
-                if !is_moot && (entry.is_none() || state != State::Unreached) {
+                let is_wanted = entry.is_none_or(|script| {
+                    state != State::Unreached || self.may_get_device_from(script, reach, index, hit)
+                });
+                if !is_moot && is_wanted {
                     let impact = if state == State::Guarded { Impact::Guarded } else { hit.impact };
                     placed.push(Placed {
                         file: index,
@@ -154,7 +157,7 @@ fn finding(path: &str, source: Option<&Source>, placed: &Placed) -> Finding {
     let last = hit.range.end().checked_sub(TextSize::new(1)).unwrap_or_default().max(hit.range.start());
     let reason = hit.detail.iter().map(String::as_str).chain([hit.rule.reason]).collect::<Vec<_>>().join(" ");
     let remedy = hit.remedy.as_deref().unwrap_or(hit.rule.remedy);
-    let explained = placed.part.map(|part| part.explain(placed.fix.is_some(), remedy));
+    let explained = placed.part.map(|part| part.explain(placed.fix, remedy));
     let (reason, remedy) = explained.unwrap_or_else(|| match impact {
         Impact::Guarded if hit.rule.impacts.0.contains(&Some(Impact::Guarded)) => (reason, "Nothing."),
         Impact::Guarded if hit.is(&transfers::TRANSFER) || hit.is(&device::DEVICE) => (

@@ -124,6 +124,10 @@ impl Project {
         let mut obstacles: Vec<&Placed> =
             in_state(State::Runs).filter(|placed| placed.impact.asks_for_action()).collect();
         let needs_several_gpus = self.always_spreads_model(file, &obstacles);
+        if obstacles.is_empty() && traits().any(|traits| traits.uses_torch) {
+            let settings = placed.iter().filter(|it| it.node.is_none() && it.impact.asks_for_action());
+            obstacles.extend(settings.filter(|it| self.may_get_device_from(file, &reach, it.file, it.hit)));
+        }
         let has_gpu = matches!(self.target, Target::Mps | Target::Xpu);
         if obstacles.is_empty() && has_gpu && !traits().any(|traits| traits.selects_target) {
             // It runs, but some of it, or all, gets off the CPU only by way of CUDA.

@@ -18,6 +18,7 @@ use super::{Placed, Project};
 use crate::hit::{Hit, Tie};
 use crate::python::guards::Opening;
 use crate::python::outline::TOP;
+use crate::rules::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE};
 use crate::rules::{api, device, tensor_types, transfers};
 
 /// What a guarded hit has to do with the widening.
@@ -35,7 +36,7 @@ pub enum Part {
 
 impl Part {
     /// A reason, and a remedy in place of the rule's `own`.
-    pub fn explain(self, has_fix: bool, own: &str) -> (String, &str) {
+    pub fn explain(self, fix: Option<FixSafety>, own: &str) -> (String, &str) {
         let reason = match self {
             Self::Question => "It asks for CUDA alone, and so keeps the code behind it on the CPU.",
             Self::Stranded => {
@@ -50,7 +51,12 @@ impl Part {
         };
         let remedy = match self {
             Self::Blocker => own,
-            _ if has_fix => "To use the GPU, apply the fixes that need review. The tests then mean any GPU.",
+            _ if fix == Some(FixSafety::Manual) => {
+                "To use the GPU, change this and the test in front of it to suit any device."
+            }
+            _ if fix.is_some() => {
+                "To use the GPU, apply the fixes that need review. The tests then mean any GPU."
+            }
             _ => {
                 "To use the GPU, first make the manual changes that `portproof fix` lists, then run it again."
             }
@@ -65,6 +71,8 @@ struct Survey {
     behind: Vec<usize>,
     questions: Vec<usize>,
     fallbacks: Vec<usize>,
+    /// One of the tests is written in a way that the patch cannot widen.
+    is_stuck: bool,
     is_vetoed: bool,
 }
 
@@ -77,9 +85,14 @@ struct Index<'a> {
 }
 
 fn is_move(hit: &Hit) -> bool {
-    let rules =
-        [&transfers::TRANSFER, &device::DEVICE, &tensor_types::TENSOR_TYPE, &tensor_types::DEFAULT_TYPE];
-    hit.impact == Impact::Blocks && rules.iter().any(|rule| hit.is(rule))
+    let rules = [
+        &transfers::TRANSFER,
+        &transfers::INDEX,
+        &device::DEVICE,
+        &tensor_types::TENSOR_TYPE,
+        &tensor_types::DEFAULT_TYPE,
+    ];
+    hit.is(&SKIPPED_MOVE) || hit.impact == Impact::Blocks && rules.iter().any(|rule| hit.is(rule))
 }
 
 fn is_blocker(hit: &Hit) -> bool {
@@ -88,7 +101,7 @@ fn is_blocker(hit: &Hit) -> bool {
 
 impl Project {
     /// Sets the part and the fix of the hits concerned. `placed` is sorted.
-    pub(super) fn widen(&self, placed: &mut [Placed], entry: Option<usize>) {
+    pub(super) fn widen(&self, placed: &mut Vec<Placed>, entry: Option<usize>) {
         let has_gpu = matches!(self.target, Target::Mps | Target::Xpu);
         if has_gpu && placed.iter().any(|it| is_move(it.hit)) {
             let starts = entry.map_or_else(|| self.start_files(), |file| vec![file]);
@@ -97,6 +110,7 @@ impl Project {
             spread_vetoes(&mut surveys);
             surveys.iter().for_each(|survey| survey.mark(placed));
         }
+        placed.retain(|it| !it.hit.is(&SKIPPED_MOVE) || it.part.is_some());
         placed.chunk_by_mut(|a, b| a.file == b.file).for_each(|file| settle_enclosing(file, has_gpu));
     }
 }
@@ -157,13 +171,10 @@ impl<'a> Index<'a> {
             self.guards.contains_key(&node) && self.questions_of(node).all(|it| widened.contains(&it))
         });
         let skipped = || opened.nodes().filter(|&node| runs.order(node).is_none());
-        let behind: Vec<usize> = self.hits_in(skipped()).collect();
-        if !behind.iter().any(|&at| is_move(self.placed[at].hit)) {
-            return None;
-        }
+        let mut behind: Vec<usize> = self.hits_in(skipped()).collect();
         let mut survey = Survey::default();
         for question in skipped().flat_map(|node| self.questions_of(node)).map(|it| self.tests.get(&it)) {
-            survey.is_vetoed |= question.is_none();
+            survey.is_stuck |= question.is_none();
             survey.questions.extend(question);
         }
         if skipped().any(|node| self.guards.get(&node).is_some_and(|guard| guard.has_switch)) {
@@ -172,8 +183,15 @@ impl<'a> Index<'a> {
                 |&&at: &&usize| self.placed[at].hit.sets_switch && reached.contains(&self.placed[at].file);
             survey.questions.extend(self.tests.values().filter(sets_switch));
         }
-        survey.is_vetoed |= behind.iter().any(|&at| is_blocker(self.placed[at].hit));
-        let is_fallback = |&at: &usize| self.placed[at].hit.is(&device::CPU_FALLBACK);
+        if survey.questions.is_empty() && !survey.is_stuck {
+            // Behind a switch that the user sets, a move that suits any device needs nothing.
+            behind.retain(|&at| !self.placed[at].hit.is(&SKIPPED_MOVE));
+        }
+        if !behind.iter().any(|&at| is_move(self.placed[at].hit)) {
+            return None;
+        }
+        survey.is_vetoed = survey.is_stuck || behind.iter().any(|&at| is_blocker(self.placed[at].hit));
+        let is_fallback = |&at: &usize| self.placed[at].hit.is(&CPU_FALLBACK);
         survey.fallbacks = self.hits_in(runs.nodes()).filter(is_fallback).collect();
         Some(Survey { behind, ..survey })
     }
@@ -217,7 +235,7 @@ fn spread_vetoes(surveys: &mut [Survey]) {
 impl Survey {
     fn mark(&self, placed: &mut [Placed]) {
         // Moves that were fixed behind a test that stays would hide that the run is on the CPU.
-        let is_offered = !self.is_vetoed || self.questions.is_empty();
+        let is_offered = !self.is_vetoed || self.questions.is_empty() && !self.is_stuck;
         for &at in &self.behind {
             let it = &mut placed[at];
             if it.impact != Impact::Guarded || it.hit.is(&api::TEST) {
@@ -225,6 +243,8 @@ impl Survey {
             }
             if is_blocker(it.hit) {
                 (it.part, it.fix) = (Some(Part::Blocker), Some(FixSafety::Manual));
+            } else if is_move(it.hit) && self.is_stuck {
+                (it.part, it.fix) = (Some(Part::Stranded), Some(FixSafety::Manual));
             } else if is_move(it.hit) || is_offered && it.hit.fix.is_some() {
                 it.part = Some(if is_move(it.hit) { Part::Stranded } else { Part::Companion });
                 it.fix = it.fix.or(is_offered.then_some(FixSafety::NeedsReview));
@@ -251,8 +271,8 @@ fn settle_enclosing(file: &mut [Placed], has_gpu: bool) {
         }
         let mut is_fixed = false;
         for inner in file.iter_mut().filter(|it| outer.range.contains_range(it.hit.range)) {
-            if outer.is(&device::CPU_FALLBACK) {
-                is_fixed |= inner.hit.is(&device::DEVICE) && inner.fix == Some(FixSafety::NeedsReview);
+            if outer.is(&CPU_FALLBACK) {
+                is_fixed |= is_move(inner.hit) && inner.fix == Some(FixSafety::NeedsReview);
             } else if has_gpu && inner.hit.is(&api::TEST) && inner.hit.fix.is_some() {
                 (inner.fix, is_fixed) = (Some(FixSafety::NeedsReview), true);
             }

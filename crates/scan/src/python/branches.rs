@@ -8,7 +8,7 @@ use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
 use super::syntax::{last_name, mentions, string};
 use super::truth::Truth;
-use crate::rules;
+use crate::rules::{self, fallbacks::Sides};
 
 /// Words in a condition that chooses between a fast path and a plain one.
 #[rustfmt::skip]
@@ -125,6 +125,12 @@ impl<'a> Reader<'a> {
         if arms.iter().any(|arm| arm.gate == Gate::Skipped) {
             rules::branch(self, branch);
             self.latest_device_branch = Some(branch.range);
+        }
+        let guard = openings.iter().enumerate().find_map(|(index, it)| Some((index, it.as_ref()?)));
+        if let Some((index, opening)) = guard.filter(|_| arms.len() == 2) {
+            let (taken, skipped) = (arms[1 - index].body, arms[index].body);
+            let sides = Sides { taken, skipped, block: blocks[index], asks: !opening.questions.is_empty() };
+            rules::fallbacks::open_branch(self, branch, &sides);
         }
         if takes_rest {
             self.block = blocks[blocks.len() - 1];
@@ -248,16 +254,17 @@ impl<'a> Reader<'a> {
         let mut ladder = Ladder::default();
         let blocks = self.alternatives(&[ladder.step(truth), ladder.step(Truth::Yes)]);
         self.note_state(&choice.test, &blocks);
-        if matches!(truth, Truth::Yes | Truth::No) {
-            let skipped = blocks[usize::from(truth == Truth::Yes)];
-            self.note_guard(skipped, self.opening(&choice.test, truth == Truth::No));
-        }
         blocks.iter().for_each(|&block| self.locate(block, &*choice.test));
         self.beneath(expr, |reader| {
             reader.visit_expr(&choice.test);
             reader.within(blocks[0], |reader| reader.visit_expr(&choice.body));
             reader.within(blocks[1], |reader| reader.visit_expr(&choice.orelse));
         });
+        if matches!(truth, Truth::Yes | Truth::No) {
+            let skipped = blocks[usize::from(truth == Truth::Yes)];
+            self.note_guard(skipped, self.opening(&choice.test, truth == Truth::No));
+            rules::fallbacks::open_choice(self, expr, choice, truth, skipped);
+        }
     }
 
     /// In `x.is_cuda and build()`, the call is guarded.

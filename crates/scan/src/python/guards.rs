@@ -6,7 +6,7 @@ use ruff_text_size::{Ranged, TextRange};
 use super::Reader;
 use super::outline::BlockId;
 use super::slot::Slot;
-use super::syntax::{boolean, integer, last_name, mentions, string};
+use super::syntax::{boolean, device_kind, elements, integer, last_name, mentions, method, string};
 use super::truth::Truth;
 use super::value::Value;
 
@@ -66,22 +66,35 @@ impl Reader<'_> {
         let ([op], [right]) = (&*comparison.ops, &*comparison.comparators) else { return None };
         let asks_for_several = integer(right)
             .is_some_and(|count| count > 1 || count == 1 && matches!(op, CmpOp::Gt | CmpOp::LtE));
+        let named = [right, &comparison.left].into_iter().find_map(|side| self.cuda_named_by(side));
         match string(right) {
             Some("gpu") => Some(Opening::SWITCH),
-            Some("cuda") if *op == if wanted { CmpOp::Eq } else { CmpOp::NotEq } => {
-                Some(Opening::of(right.range()))
+            _ if named.is_some() => {
+                named.filter(|_| wanted == matches!(op, CmpOp::Eq | CmpOp::In)).map(Opening::of)
             }
             _ if asks_for_several || self.truth(&comparison.left) != Truth::No => None,
             _ => self.opening(&comparison.left, true),
         }
     }
 
+    /// The string in `"cuda:0"` or `torch.device("cuda")`, or the first in a list.
+    fn cuda_named_by(&self, side: &Expr) -> Option<TextRange> {
+        if let Some(listed) = elements(side) {
+            return listed.iter().find_map(|it| self.cuda_named_by(it));
+        }
+        let made = side.as_call_expr().filter(|call| self.names.is(&call.func, "torch.device"));
+        let name = made.and_then(|call| call.arguments.args.first()).unwrap_or(side);
+        (device_kind(string(name)?) == Some("cuda")).then(|| name.range())
+    }
+
     /// The place of the `cuda-test` hit, for the tests that the patch can widen.
     fn question(&self, test: &Expr) -> Option<TextRange> {
         match test {
             Expr::Call(call) => {
-                let name = self.names.qualified(&call.func)?;
-                is_probe(&name).then(|| call.func.range())
+                if let (Some((_, "startswith")), [prefix]) = (method(call), &*call.arguments.args) {
+                    return self.cuda_named_by(prefix);
+                }
+                is_probe(&self.names.qualified(&call.func)?).then(|| call.func.range())
             }
             Expr::Attribute(_) => is_about_tensor(test).then(|| test.range()),
             _ => None,
@@ -133,6 +146,21 @@ impl Reader<'_> {
                 Some(opening) => self.answers.insert(self.text(variable), opening),
                 None => self.answers.remove(self.text(variable)),
             };
+        }
+    }
+
+    /// Whether `expr` is `torch.cuda.device_count()`, or a variable that holds it.
+    pub fn counts_gpus(&self, expr: &Expr) -> bool {
+        match expr {
+            Expr::Call(call) => self.names.is(&call.func, "torch.cuda.device_count"),
+            Expr::Name(_) | Expr::Attribute(_) if !self.answers.is_empty() => {
+                let asked =
+                    self.answers.get(self.text(expr)).filter(|_| self.value(expr) == Value::Test(Truth::No));
+                asked.is_some_and(
+                    |it| matches!(it.questions[..], [only] if self.text(only).ends_with("device_count")),
+                )
+            }
+            _ => false,
         }
     }
 
@@ -194,7 +222,9 @@ fn is_logic(parent: &Expr) -> bool {
     match parent {
         Expr::BoolOp(_) | Expr::Compare(_) => true,
         Expr::UnaryOp(negated) => negated.op == UnaryOp::Not,
-        Expr::If(choice) => boolean(&choice.body).is_some() || boolean(&choice.orelse).is_some(),
+        Expr::If(choice) => [&choice.body, &choice.orelse]
+            .iter()
+            .any(|arm| boolean(arm).is_some() || integer(arm).is_some() || arm.is_none_literal_expr()),
         Expr::Call(call) => call.arguments.is_empty() || last_name(&call.func) == Some("bool"),
         _ => false,
     }

@@ -116,8 +116,12 @@ impl<'a> Reader<'a> {
         self.code.get(std::ops::Range::<usize>::from(place.range())).unwrap_or_default()
     }
 
-    pub fn report(&mut self, mut hit: Hit) {
-        hit.block = self.block;
+    pub fn report(&mut self, hit: Hit) {
+        self.report_in(self.block, hit);
+    }
+
+    pub fn report_in(&mut self, block: BlockId, mut hit: Hit) {
+        hit.block = block;
         self.hits.extend(hit.on(self.target));
     }
 

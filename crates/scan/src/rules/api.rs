@@ -3,16 +3,16 @@
 use portproof_model::scan::FindingKind::CudaApi;
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use portproof_model::scan::Impact::{Blocks, ChangesResults, Guarded, Note};
-use ruff_python_ast::Expr;
+use ruff_python_ast::{Expr, ExprBinOp, Stmt};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
-use super::{Impacts, Rule, distributed, kernels, precision, python, versions};
+use super::{Impacts, Rule, distributed, kernels, precision, python, tensor_types, versions};
 use crate::hit::{Edit, Hit, Tie};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::guards::{is_about_tensor, is_probe};
 use crate::python::slot::Slot;
-use crate::python::syntax::{is_off, keyword, string};
+use crate::python::syntax::{integer, is_off, keyword, string};
 use crate::tables::{self, Api};
 
 pub const RULES: &[&Rule] = &[&TEST, &SYNCHRONIZE, &SEED, &MEMORY, &STREAM, &GRAPH, &QUERY, &FLAG, &OTHER];
@@ -129,6 +129,13 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     if let Some(call) = call.filter(|_| hit.is(&kernels::EXTENSION_BUILD)) {
         hit.range = call.range();
     }
+    if name == "torch.cuda"
+        && matches!(slot, Slot::Named(_))
+        && reader.parents.iter().all(|it| it.is_if_expr())
+    {
+        let detail = "The module is kept in a variable, most likely for its tensor types.";
+        return reader.report(Hit::new(&tensor_types::TENSOR_TYPE, expr).detail(detail));
+    }
     if is_read_only || name == "torch.cuda" {
         return;
     }
@@ -138,8 +145,11 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         is_amp || hit.is(&precision::TF32) && call.arguments.args.first().and_then(string) == Some("highest")
     });
     hit = hit.note_if(is_switched_off);
-    if name == "torch.cuda.device_count" && is_divisor(reader) {
-        hit = Hit::new(&QUERY, expr).detail("The count is 0 here, and the code divides by it.");
+    if name == "torch.cuda.device_count" && is_a_bound(reader) {
+        hit = Hit::new(&QUERY, expr)
+            .impact(ChangesResults)
+            .detail("The count is 0 here, so the CPU is chosen.");
+        return reader.report(hit.fix(NeedsReview, [Edit::replace(expr, format!("{HELPER}.device_count"))]));
     }
     if let Some(helper) = api.helper.as_ref().filter(|_| matches!(slot, Slot::Called(_) | Slot::Named(_))) {
         hit = hit.fix(Safe, [Edit::replace(expr, format!("{HELPER}.{helper}"))]);
@@ -169,10 +179,33 @@ pub fn question(reader: &mut Reader, expr: &Expr, edits: impl IntoIterator<Item 
     reader.report(hit);
 }
 
-fn is_divisor(reader: &Reader) -> bool {
-    let [.., Expr::BinOp(operation), call] = reader.parents.as_slice() else { return false };
-    (operation.op.is_mod() || operation.op.is_div() || operation.op.is_floor_div())
-        && operation.right.range() == call.range()
+/// `if torch.cuda.device_count() > index:` in front of a CUDA device.
+fn is_a_bound(reader: &Reader) -> bool {
+    let ([Expr::Compare(test), _], Some(Stmt::If(branch))) = (&reader.parents[..], reader.statement) else {
+        return false;
+    };
+    let names_device = |statement: &Stmt| reader.text(statement).contains("cuda:");
+    !test.comparators.iter().chain([&*test.left]).any(|side| integer(side).is_some())
+        && branch.body.iter().any(names_device)
+}
+
+/// Without CUDA the count of GPUs is 0, which empties a batch or ends in a division by zero.
+pub fn arithmetic(reader: &mut Reader, operation: &ExprBinOp) {
+    let divides = operation.op.is_mod() || operation.op.is_div() || operation.op.is_floor_div();
+    let hit = match () {
+        () if divides && !operation.left.is_string_literal_expr() && reader.counts_gpus(&operation.right) => {
+            Hit::new(&QUERY, operation).detail("The count is 0 here, and the code divides by it.")
+        }
+        () if operation.op.is_mult()
+            && [&operation.left, &operation.right].iter().any(|it| reader.counts_gpus(it)) =>
+        {
+            Hit::new(&QUERY, operation)
+                .impact(ChangesResults)
+                .detail("The count is 0 here, and the code multiplies by it.")
+        }
+        () => return,
+    };
+    reader.report(hit.remedy("Use `max(1, count)`."));
 }
 
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {

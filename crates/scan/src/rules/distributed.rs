@@ -58,8 +58,8 @@ const DATA_PARALLEL: Rule = Rule {
     title: "DataParallel or SyncBatchNorm",
     kind: Distributed,
     impacts: Impacts::everywhere(Note),
-    reason: "With one device the batch is no longer split, so batch normalisation sees other statistics.",
-    remedy: "Record the baseline on one GPU.",
+    reason: "With one device the batch is no longer split, so batch normalisation sees other statistics. On MPS, DataParallel does not move its inputs to the device.",
+    remedy: "Record the baseline on one GPU, and move each batch yourself.",
     example: python("model = nn.DataParallel(model)", "model = model.to(device)"),
 };
 

@@ -5,6 +5,7 @@ pub mod dependencies;
 pub mod device;
 pub mod distributed;
 mod edits;
+pub mod fallbacks;
 pub mod kernels;
 pub mod manifests;
 pub mod native;
@@ -102,6 +103,7 @@ pub fn is_torch_or_built_on_it(module: &str) -> bool {
 /// `name` is the resolved name of the function, or empty.
 pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, name: &str) {
     transfers::call(reader, call, name);
+    fallbacks::call(reader, call);
     tensor_types::call(reader, call, name);
     precision::call(reader, call, name);
     settings::call(reader, call);
@@ -138,6 +140,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
 pub fn expression(reader: &mut Reader, expr: &Expr) {
     match expr {
         Expr::Attribute(_) => api::attribute(reader, expr),
+        Expr::BinOp(operation) => api::arithmetic(reader, operation),
         Expr::Lambda(_) => system::lambda(reader, expr),
         Expr::Subscript(item) => system::subscript(reader, item),
         _ => {}
@@ -162,12 +165,12 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
 /// `a if test else b`, with a test whose outcome is known. True if nothing inside needs a visit.
 pub fn choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth) -> bool {
     precision::choice(reader, choice, truth);
-    settings::choice(reader, expr, choice, truth) || device::choice(reader, choice, truth)
+    settings::choice(reader, expr, choice, truth) || fallbacks::choice(reader, choice, truth)
 }
 
 /// An `if` with an arm that the target never takes.
 pub fn branch(reader: &mut Reader, branch: &StmtIf) {
-    device::branch(reader, branch);
+    fallbacks::branch(reader, branch);
     precision::branch(reader, branch);
 }
 

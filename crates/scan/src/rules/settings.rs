@@ -154,7 +154,10 @@ pub fn choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth) -
         (Truth::No, [Some("gpu" | "cuda"), Some("cpu")]) | (Truth::Yes, [Some("cpu"), Some("gpu" | "cuda")])
     );
     let applies = takes_cpu && reader.slot(expr).label().is_some_and(|name| mentions(name, &["accelerator"]));
-    reader.report_if(applies, Hit::new(&device::CPU_FALLBACK, expr).remedy("Use `accelerator=\"auto\"`."));
+    reader.report_if(
+        applies,
+        Hit::new(&super::fallbacks::CPU_FALLBACK, expr).remedy("Use `accelerator=\"auto\"`."),
+    );
     applies
 }
 

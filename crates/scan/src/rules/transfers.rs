@@ -27,7 +27,7 @@ pub const TRANSFER: Rule = Rule {
     example: python("model.cuda()", "model.to(device)"),
 };
 
-const INDEX: Rule = Rule {
+pub const INDEX: Rule = Rule {
     code: "device-index",
     title: "Device given as a number",
     kind: DeviceCall,

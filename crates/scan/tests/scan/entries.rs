@@ -220,3 +220,21 @@ fn a_twin_bears_the_name_of_the_whole_operation() {
     assert!(!is_twin("load_ref", "load_library"));
     assert!(!is_twin("compute_decay_ref", "compute_delta_triton"));
 }
+
+#[test]
+fn a_script_that_reads_yaml_answers_for_the_device_named_there() {
+    let files = [
+        ("lab/train.py", "import torch, yaml\nrun(yaml.safe_load(text))"),
+        ("lab/plot.py", "import torch\nrun()"),
+        ("lab/configs/base.yaml", "device: cuda:0"),
+        ("other/train.py", "import torch, yaml\nrun(yaml.safe_load(text))"),
+    ];
+    let whole = crate::scan(&files);
+    let held: Vec<&str> =
+        whole.entry_points.iter().filter(|it| !it.deciding.is_empty()).map(|it| it.path.as_str()).collect();
+    assert_eq!(held, ["lab/train.py"]);
+    assert_eq!(
+        crate::alarms(&crate::scan_entry("lab/train.py", &files)),
+        ["lab/configs/base.yaml:1 cuda-device"]
+    );
+}

@@ -25,7 +25,14 @@ const TESTS: &[(&str, &str)] = &[
     ("if args.cuda and torch.cuda.is_available():", "if args.cuda and pd.is_available():"),
     ("if x.is_cuda:", "if pd.holds(x):"),
     ("if next(net.parameters()).is_cuda:", "if pd.holds(next(net.parameters())):"),
-    ("if device.type == 'cuda':", "if device.type == pd.kind():"),
+    ("if device.type == 'cuda':", "if device.type == pd.gpu_kind():"),
+    ("if device == torch.device('cuda'):", "if device == torch.device(pd.gpu_kind()):"),
+    ("if args.device.startswith('cuda'):", "if args.device.startswith(pd.gpu_kind()):"),
+    ("if 'cuda' in str(device):", "if pd.gpu_kind() in str(device):"),
+    (
+        "gpu = 0 if torch.cuda.is_available() else -1\nif gpu >= 0:",
+        "gpu = 0 if pd.is_available() else -1\nif gpu >= 0:",
+    ),
     ("if args.cuda:", "if args.cuda:"),
     ("if args.gpu is not None:", "if args.gpu is not None:"),
     ("if not args.no_cuda:", "if not args.no_cuda:"),
@@ -204,6 +211,108 @@ fn a_trainer_answers_neither_for_moves_that_it_does_not_make_nor_for_its_namesak
     assert_eq!(
         [route(own, several), route(lightning, several)],
         [Route::PortableWithChanges, Route::Portable]
+    );
+}
+
+#[test]
+fn a_move_that_suits_any_device_holds_back_the_choice_of_device_too() {
+    let choice = "device = 'cuda' if torch.cuda.is_available() else 'cpu'";
+    for (before, after) in [
+        (
+            "if torch.cuda.is_available():\n    x = x.to(device)",
+            "if pd.is_available():\n    x = x.to(device)",
+        ),
+        (
+            "if device == 'cuda':\n    move_to(batch, device)",
+            "if device == pd.gpu_kind():\n    move_to(batch, device)",
+        ),
+        (
+            "y = y.cpu().numpy() if y.is_cuda else y.numpy()",
+            "y = y.cpu().numpy() if pd.holds(y) else y.numpy()",
+        ),
+        (
+            "torch.load(p, map_location=device if torch.cuda.is_available() else 'cpu')",
+            "torch.load(p, map_location=pd.translate(device) if pd.is_available() else 'cpu')",
+        ),
+    ] {
+        let before = format!("{choice}\n{before}");
+        unchanged(false, &[&before]);
+        check(true, &[(&before, &format!("device = pd.pick()\n{after}"))]);
+    }
+    for harmless in [
+        "if device == 'cuda':\n    x = x.pin_memory().to(device)\nelse:\n    x = x.to(device)",
+        "if args.cuda:\n    x = x.to(device)",
+        "if device == 'cuda':\n    print(torch.cuda.get_device_properties(device))",
+    ] {
+        check(false, &[(&format!("{choice}\n{harmless}"), &format!("device = pd.pick()\n{harmless}"))]);
+    }
+}
+
+#[test]
+fn a_fallback_is_found_however_the_gpu_is_named() {
+    for (before, after) in [
+        (
+            "d = torch.device(args.device if torch.cuda.is_available() else 'cpu')",
+            "d = torch.device(pd.translate(args.device) if pd.is_available() else 'cpu')",
+        ),
+        (
+            "if not torch.cuda.is_available():\n    args.device = 'cpu'",
+            "if not pd.is_available():\n    args.device = 'cpu'",
+        ),
+        (
+            "if not torch.cuda.is_available():\n    args.cpu = True",
+            "if not pd.is_available():\n    args.cpu = True",
+        ),
+        (
+            "if torch.cuda.is_available():\n    self.device = torch.cuda.current_device()",
+            "if pd.is_available():\n    self.device = pd.current_device()",
+        ),
+    ] {
+        let folder = project(&[("train.py", &format!("import torch\n{before}\nrun()"))]);
+        assert_eq!(crate::alarms(&scan_folder(&folder)), ["train.py:2 cpu-fallback"]);
+        check(true, &[(before, after)]);
+        apply(folder.path(), true);
+        assert_eq!(scan_folder(&folder).route, Route::Portable);
+    }
+    crate::check("import torch\nprint(torch.cuda.get_device_name() if torch.cuda.is_available() else 'cpu')");
+}
+
+#[test]
+fn a_count_of_zero_is_reported_where_the_code_computes_with_it() {
+    crate::check(
+        "import torch
+n = torch.cuda.device_count()
+print('%d GPUs' % n, 64 // max(1, n))
+batch = 32 * n  # -> cuda-query
+each = 64 // n  # -> cuda-query
+if n > 1:
+    batch = batch * n
+if torch.cuda.device_count() >= i + 1:  # -> cuda-query
+    device = f'cuda:{i}'  # -> cuda-device",
+    );
+}
+
+#[test]
+fn what_cannot_be_widened_is_left_to_do_by_hand() {
+    for (code, rule) in [
+        ("if device == 'cuda:0':\n    x = x.cuda()", "cuda-transfer"),
+        ("if x.is_cuda:\n    self.types = torch.cuda", "cuda-tensor-type"),
+        ("try:\n    x = x.cuda()\nexcept Exception:\n    pass", "cuda-transfer"),
+    ] {
+        let folder = project(&[("train.py", &format!("import torch\n{code}\nrun()"))]);
+        let patch = apply(folder.path(), true).patch;
+        let left: Vec<_> = patch.left.iter().map(|it| (it.line, it.code.as_str())).collect();
+        assert_eq!((left, patch.files.len()), (vec![(3, rule)], 0));
+    }
+}
+
+#[test]
+fn a_device_chosen_before_the_visible_ones_are_set_needs_review() {
+    unchanged(
+        false,
+        &[
+            "device = 'cuda' if torch.cuda.is_available() else 'cpu'\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'",
+        ],
     );
 }
 

@@ -52,8 +52,11 @@
   function listed({ findings, deciding }: Scan): Finding[] {
     const words = search.trim().toLowerCase();
     const first = new Set(deciding.map((index) => findings[index]));
+    // Guarded code matters where it keeps the run on the CPU.
+    const matters = (finding: Finding) =>
+      finding.impact === "guarded" ? Boolean(finding.fix) || first.has(finding) : finding.impact !== "note";
     return findings
-      .filter(({ impact }) => everything || impact === "blocks" || impact === "changes_results")
+      .filter((finding) => everything || matters(finding))
       .filter(({ title, path, source }) => `${title} ${path} ${source}`.toLowerCase().includes(words))
       .sort((a, b) => Number(first.has(b)) - Number(first.has(a)));
   }

@@ -1,0 +1,220 @@
+//! What quietly stays on the CPU without CUDA: the choice of device, and moves behind a test.
+
+use portproof_model::scan::FindingKind::DeviceCall;
+use portproof_model::scan::FixSafety::{NeedsReview, Safe};
+use portproof_model::scan::Impact::{ChangesResults, Guarded};
+use ruff_python_ast::{Expr, ExprCall, ExprIf, Stmt, StmtIf};
+use ruff_text_size::{Ranged, TextRange};
+
+use super::device::DEVICE;
+use super::edits::{from_method_name, pick, wrap};
+use super::{Impacts, Rule, python};
+use crate::hit::{Edit, Hit};
+use crate::patch::helper_function;
+use crate::python::Reader;
+use crate::python::branches::value_of;
+use crate::python::outline::BlockId;
+use crate::python::slot::Slot;
+use crate::python::syntax::{
+    boolean, device_kind, integer, last_name, leading_text, mentions, method, string as literal,
+};
+use crate::python::truth::Truth;
+use crate::python::value::Value;
+
+pub const CPU_FALLBACK: Rule = Rule {
+    code: "cpu-fallback",
+    title: "Falls back to the CPU",
+    kind: DeviceCall,
+    impacts: Impacts([Some(ChangesResults), None, Some(ChangesResults), Some(Guarded)]),
+    reason: "Without CUDA this picks the CPU and says nothing, so a run proves nothing about another GPU.",
+    remedy: "Try the other accelerators before the CPU.",
+    example: python(
+        "device = \"cuda\" if torch.cuda.is_available() else \"cpu\"",
+        "device = portproof_device.pick()",
+    ),
+};
+
+/// Listed only where the test in front of it asks for CUDA alone.
+pub const SKIPPED_MOVE: Rule = Rule {
+    code: "skipped-move",
+    title: "Move that only CUDA gets",
+    kind: DeviceCall,
+    impacts: Impacts([Some(Guarded), None, Some(Guarded), None]),
+    reason: "It would work on any GPU, but stands behind a test for CUDA, so the data stays where it was.",
+    remedy: "Move the data whatever the device is.",
+    example: python("if torch.cuda.is_available():\n    y = y.cpu()", "y = y.cpu()"),
+};
+
+/// The kind of device that a call of the helper's `pick` stands for.
+const PICKED: &str = "picked";
+
+/// The arms of a branch that a test for CUDA divides.
+pub struct Sides<'a> {
+    pub taken: &'a [Stmt],
+    pub skipped: &'a [Stmt],
+    /// Of the skipped arm.
+    pub block: BlockId,
+    /// The test asks the machine or a tensor, and not just a switch.
+    pub asks: bool,
+}
+
+pub fn call(reader: &mut Reader, call: &ExprCall) {
+    if !reader.current().is_gated {
+        return;
+    }
+    let is_device = |it: &Expr| mentions(reader.text(it), &["dev", "gpu"]) && !it.is_string_literal_expr();
+    let is_move = match (method(call), last_name(&call.func)) {
+        (Some((_, "cpu")), _) => true,
+        (Some((_, "to")), _) => call.arguments.find_argument_value("device", 0).is_some_and(is_device),
+        (_, Some(name)) => {
+            mentions(name, &["to_dev", "move", "send"]) && call.arguments.args.iter().any(is_device)
+        }
+        _ => false,
+    };
+    reader.report_if(is_move, Hit::new(&SKIPPED_MOVE, from_method_name(call)));
+}
+
+/// A move is not skipped if the arm that the target takes makes it too.
+pub fn excuse(reader: &mut Reader, skipped: TextRange, taken: TextRange) {
+    let (code, taken) = (reader.code(), reader.text(taken));
+    reader.hits.retain(|hit| {
+        let is_made = || {
+            code[hit.range]
+                .split_inclusive('(')
+                .next()
+                .is_some_and(|call| call.ends_with('(') && taken.contains(&format!(".{call}")))
+        };
+        !(hit.is(&SKIPPED_MOVE) && skipped.contains_range(hit.range) && is_made())
+    });
+}
+
+/// A device that is worked out as the program runs, such as `args.device`, and may well be CUDA.
+fn worked_out(reader: &Reader, device: &Expr) -> Option<Hit> {
+    let inner = device.as_call_expr().filter(|call| reader.names.is(&call.func, "torch.device"));
+    let device = inner
+        .filter(|call| call.arguments.len() == 1)
+        .and_then(|call| call.arguments.args.first())
+        .unwrap_or(device);
+    let text = reader.text(device);
+    let is_value = matches!(device, Expr::Name(_) | Expr::Attribute(_) | Expr::Subscript(_) | Expr::Call(_));
+    let is_unknown = is_value && named_device(reader, device).is_none() && !mentions(text, &["name"]);
+    (is_unknown || integer(device).is_some_and(|index| index >= 0)).then(|| {
+        let has_own_fix = text.contains(crate::patch::HELPER) || text.starts_with("torch.cuda.");
+        Hit::new(&SKIPPED_MOVE, device)
+            .fix(NeedsReview, wrap(device, "translate").into_iter().filter(|_| !has_own_fix))
+    })
+}
+
+fn holds_device(name: &str) -> bool {
+    name == "dev" || name.to_ascii_lowercase().ends_with("device")
+}
+
+/// `args.device if torch.cuda.is_available() else "cpu"`. `block` is that of the skipped arm.
+pub fn open_choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth, block: BlockId) {
+    let (taken, skipped) =
+        if truth == Truth::No { (&choice.orelse, &choice.body) } else { (&choice.body, &choice.orelse) };
+    excuse(reader, skipped.range(), taken.range());
+    let slot = reader.slot(expr);
+    let is_for_loading = slot.label() == Some("map_location");
+    let is_device = is_for_loading
+        || slot.label().is_some_and(holds_device)
+        || matches!(slot.callee(), Some("device" | "to"))
+        || matches!(slot, Slot::Returned);
+    let takes_cpu = matches!(named_device(reader, taken), Some((_, "cpu")));
+    if let Some(hit) = worked_out(reader, skipped).filter(|_| is_device && takes_cpu) {
+        let asks =
+            reader.opening(&choice.test, truth == Truth::No).is_some_and(|it| !it.questions.is_empty());
+        reader.report_if(asks && !is_for_loading, Hit::new(&CPU_FALLBACK, choice).fixed_from_within());
+        reader.report_in(block, hit);
+    }
+}
+
+/// `if not torch.cuda.is_available(): args.device = "cpu"`, and its mirror image.
+pub fn open_branch(reader: &mut Reader, branch: &StmtIf, sides: &Sides) {
+    let span = |body: &[Stmt]| body.iter().map(Ranged::range).reduce(TextRange::cover).unwrap_or_default();
+    excuse(reader, span(sides.skipped), span(sides.taken));
+    let mut named = assignments(sides.skipped).filter(|(name, _)| holds_device(name));
+    let is_cpu = |value| matches!(named_device(reader, value), Some((_, "cpu")));
+    let takes_cpu = assignments(sides.taken).any(|(name, value)| {
+        holds_device(name) && is_cpu(value)
+            || matches!(name, "cpu" | "use_cpu") && boolean(value) == Some(true)
+    });
+    let hit = match named.next() {
+        Some((_, value)) if takes_cpu || sides.taken.is_empty() => worked_out(reader, value),
+        None if takes_cpu => Some(Hit::new(&SKIPPED_MOVE, &*branch.test)),
+        _ => None,
+    };
+    if let Some(hit) = hit {
+        reader.report_if(sides.asks, Hit::new(&CPU_FALLBACK, branch).fixed_from_within());
+        reader.report_in(sides.block, hit);
+    }
+}
+
+fn assignments(body: &[Stmt]) -> impl Iterator<Item = (&str, &Expr)> {
+    let all = body.iter().filter_map(Stmt::as_assign_stmt);
+    all.filter_map(|assign| Some((last_name(assign.targets.first()?)?, &*assign.value)))
+}
+
+/// The string in `"cpu"` or `torch.device("cuda:0")`, with its kind of device.
+fn named_device<'e>(reader: &Reader, expr: &'e Expr) -> Option<(&'e Expr, &'e str)> {
+    let inner = expr.as_call_expr().filter(|call| reader.names.is(&call.func, "torch.device"));
+    let string = inner.and_then(|call| call.arguments.args.first()).unwrap_or(expr);
+    let function = string.as_call_expr().and_then(|call| reader.names.qualified(&call.func));
+    if function.as_deref().and_then(helper_function) == Some("pick") {
+        return Some((string, PICKED));
+    }
+    Some((string, device_kind(leading_text(string)?)?))
+}
+
+pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
+    let (taken, skipped) = match truth {
+        Truth::No => (&choice.orelse, &choice.body),
+        Truth::Yes => (&choice.body, &choice.orelse),
+        _ => return false,
+    };
+    let (Some((cpu, kind @ ("cpu" | PICKED))), Some((cuda, "cuda"))) =
+        (named_device(reader, taken), named_device(reader, skipped))
+    else {
+        return false;
+    };
+    let hit = Hit::new(&CPU_FALLBACK, choice);
+    if kind == PICKED {
+        return true;
+    } else if choice.test.is_compare_expr() && reader.text(&*choice.test).contains(reader.text(cuda)) {
+        // `"cuda" if "cuda" in device else "cpu"` describes a device that was chosen earlier.
+        let hit = hit.detail("Every other device is taken for the CPU here.");
+        reader.report(hit.remedy("Use the device's own type."));
+    } else if reader.value(&choice.test) == Value::CudaProbe {
+        let is_bare = literal(skipped) == Some("cuda") && taken.is_string_literal_expr();
+        let place = if is_bare { choice.range() } else { cpu.range() };
+        reader.report(hit.fix(Safe, [Edit::replace(place, pick(""))]));
+    } else {
+        // The test may ask for the CPU, as `--no-cuda` does, so that arm must stay.
+        reader.report(hit.fixed_from_within());
+        return false;
+    }
+    true
+}
+
+pub fn branch(reader: &mut Reader, branch: &StmtIf) {
+    let clauses = branch.elif_else_clauses.iter().map(|clause| &clause.body);
+    let values = std::iter::once(&branch.body).chain(clauses).flatten().filter_map(value_of);
+    let devices: Vec<_> = values.filter_map(|value| named_device(reader, value)).collect();
+    let (Some(&(cuda, _)), Some(&(last, kind))) = (
+        devices.iter().find(|(_, kind)| *kind == "cuda"),
+        devices.iter().rfind(|(_, kind)| matches!(*kind, "cpu" | PICKED)),
+    ) else {
+        return;
+    };
+    let is_plain = reader.value(&branch.test) == Value::CudaProbe
+        && matches!(&branch.elif_else_clauses[..], [only] if only.test.is_none() && only.start() < last.start());
+    let hit = Hit::new(&CPU_FALLBACK, branch);
+    let hit = if is_plain { hit.fix(Safe, [Edit::replace(last, pick(""))]) } else { hit.fixed_from_within() };
+    reader.report_if(kind != PICKED, hit);
+    // The other arm finds the target's device, now or once it is fixed, so this one strands nothing.
+    let named = reader.hits.iter_mut().rev().find(|hit| hit.is(&DEVICE) && hit.range.start() == cuda.start());
+    named
+        .into_iter()
+        .filter(|_| is_plain || kind == PICKED)
+        .for_each(|hit| (hit.impact, hit.fix) = (Guarded, None));
+}
