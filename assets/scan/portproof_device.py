@@ -90,7 +90,7 @@ def tensor_type(name: str) -> Any:
     """In place of a type such as torch.cuda.FloatTensor, for making tensors. To convert, use x.to(type())."""
     if kind() == "cuda":
         return getattr(torch.cuda, name)
-    return lambda *args: _on_host(getattr(torch, name), *args).to(pick())
+    return lambda *args, device=None: _on_host(getattr(torch, name), *args).to(pick(device))
 
 
 def set_as_default() -> None:
@@ -175,12 +175,21 @@ def map_location() -> dict[str, str] | None:
     return {name: pick(name) for name in ("cuda", *(f"cuda:{index}" for index in range(64)))}
 
 
-def narrow(tensor: torch.Tensor) -> torch.Tensor:
+@functools.lru_cache(maxsize=None)  # noqa: UP033
+def _has_float64() -> bool:
+    if kind() == "xpu":
+        return bool(torch.xpu.get_device_properties().has_fp64)
+    try:
+        torch.zeros(1, dtype=torch.float64).to(pick())
+    except TypeError:
+        return False
+    return True
+
+
+def narrow(tensor: Any) -> Any:
     """The tensor, as float32 if it is float64 and the device has no float64."""
-    if tensor.dtype != torch.float64:
-        return tensor
-    lacks_float64 = kind() == "mps" or (kind() == "xpu" and not torch.xpu.get_device_properties().has_fp64)
-    return tensor.float() if lacks_float64 else tensor
+    is_wide = kind() != "cuda" and getattr(tensor, "dtype", None) is torch.float64
+    return tensor.float() if is_wide and not _has_float64() else tensor
 
 
 def autocast(enabled: bool = True, dtype: Any = None, **options: Any) -> Any:

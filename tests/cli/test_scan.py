@@ -31,6 +31,9 @@ NEUTRAL_CALLS = """
     helper.synchronize(1)
     second = torch.device(*["cuda", 2])
     print(helper.pick(), helper.pick(1), helper.pick(second), helper.map_location(), calls)
+    setattr(torch.Tensor, "cuda", lambda _, *args, **options: (args, options))
+    print(helper.move(torch.ones(1), 1, non_blocking=True), helper.translate(2), helper.translate("cpu"))
+    print(helper.tensor_type("LongTensor"), helper.narrow(torch.ones(1).double()).dtype, helper.gpu_kind())
 """
 GUARDED = """
     import sys
@@ -55,6 +58,10 @@ GUARDED = """
         return x * (mask.cuda() if x.is_cuda else mask)
 
     batch = Tensor([[1, 2]]) + torch.ones(1, 2, dtype=torch.int64).type(Tensor) + torch.ones(2).to(device)
+    wide = torch.utils.data.default_collate([0.5, 0.25])
+    batch = batch + wide.to(device).float()
+    if cuda:
+        batch = torch.cuda.FloatTensor(batch, device=batch.device)
     result = model(masked(batch))
     if cuda:
         torch.set_default_tensor_type("torch.cuda.FloatTensor")
@@ -126,7 +133,12 @@ def test_patched_calls_work_without_cuda_and_pass_through_to_it(portproof, make_
         capture_output=True,
         text=True,
     )
-    assert run.stdout.splitlines() == ["cpu 3 0", "cuda cuda:1 cuda:2 None [1]"], run.stderr
+    assert run.stdout.splitlines() == [
+        "cpu 3 0",
+        "cuda cuda:1 cuda:2 None [1]",
+        "((1,), {'non_blocking': True}) 2 cpu",
+        "<class 'torch.cuda.LongTensor'> torch.float64 cuda",
+    ], run.stderr
 
 
 def test_moves_behind_tests_for_cuda_all_come_to_the_other_device(portproof, make_project):

@@ -185,6 +185,11 @@ fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
         Value::FromArray if is_narrowed_afterwards(reader) => {
             reader.report(hit.detail("The conversion that follows suggests float64, and comes too late."));
         }
+        Value::Unknown if is_narrowed_afterwards(reader) && !reader.text(receiver).contains(".narrow(") => {
+            reader.report(
+                hit.impact(Note).detail("If this is float64, the conversion that follows comes too late."),
+            );
+        }
         Value::FromArray => {
             reader.report(Hit::new(&ARRAY64, call).impact(Note).detail("The array's type is not known."))
         }

@@ -90,6 +90,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     };
     let dtype =
         dtype.filter(|_| reader.text(expr).contains("torch.cuda.") && reader.names.get("torch").is_some());
+    let through_helper = || Edit::replace(expr, format!("{HELPER}.tensor_type(\"{kind}\")"));
     let slot = reader.slot(expr);
     let hit = Hit::new(&TENSOR_TYPE, expr);
     let hit = match (slot, dtype) {
@@ -103,20 +104,13 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         (Slot::Argument(call, None), Some(dtype)) if is_sole_argument(call, "type", expr) => {
             hit.fix(Safe, [rename(call, "to"), Edit::replace(expr, format!("{}, torch.{dtype}", pick("")))])
         }
-        // The CPU constructor refuses data that is on a GPU already.
-        (Slot::Called(call), Some(_)) => hit.fix(
-            NeedsReview,
-            [
-                Edit::replace(expr, format!("torch.{kind}")),
-                Edit::insert(call.end(), format!(".to({})", pick(""))),
-            ],
-        ),
+        (Slot::Called(_), Some(_)) => hit.fix(Safe, [through_helper()]),
         (Slot::Named(_), Some(_)) => match sole_variable(reader) {
             None => hit,
             Some(name) => {
                 let function = reader.function.map(Ranged::range);
                 reader.named_types.push(NamedType { name, function, place: expr.range() });
-                hit.fix(NeedsReview, [Edit::replace(expr, format!("{HELPER}.tensor_type(\"{kind}\")"))])
+                hit.fix(NeedsReview, [through_helper()])
             }
         },
         _ => hit,

@@ -58,6 +58,7 @@ fn safe_fixes() {
                 "d = 'cuda:2' if torch.cuda.is_available() else pd.pick()",
             ),
             ("x.type(torch.cuda.LongTensor)", "x.to(pd.pick(), torch.int64)"),
+            ("torch.cuda.FloatTensor(2, 3).zero_()", "pd.tensor_type(\"FloatTensor\")(2, 3).zero_()"),
             ("with torch.cuda.device(1): ...", "with pd.device(1): ..."),
             ("def cuda(x):\n    return x.cuda()", "def cuda(x):\n    return x.to(pd.pick())"),
             ("torch.cuda.amp.autocast(enabled=on)", "pd.autocast(enabled=on)"),
@@ -71,7 +72,7 @@ fn safe_fixes() {
 
 const FOR_REVIEW: &[(&str, &str)] = &[
     ("torch.from_numpy(np.ones(3)).to(device)", "pd.narrow(torch.from_numpy(np.ones(3))).to(device)"),
-    ("torch.cuda.FloatTensor(2, 3).zero_()", "torch.FloatTensor(2, 3).to(pd.pick()).zero_()"),
+    ("batch.to(device).float()", "pd.narrow(batch).to(device).float()"),
     (
         "torch.set_default_tensor_type('torch.cuda.FloatTensor')\ntorch.Tensor(2)",
         "pd.set_as_default()\npd.default_tensor(2)",
