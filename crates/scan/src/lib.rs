@@ -35,7 +35,13 @@ const MOST_EXCERPT_LINES: usize = 2_000;
 
 /// Scans `folder`, or only what the script `entry` in it reaches.
 pub fn scan(folder: &Path, target: Target, entry: Option<&str>) -> Result<Scan> {
-    on_deep_stacks(|| Ok(Project::read(folder, target)?.assess(entry)?.scan))
+    on_deep_stacks(|| {
+        let project = Project::read(folder, target)?;
+        let scan = project.assess(entry)?.scan;
+        // Freeing a large project takes a while, and the caller need not wait for it.
+        rayon::spawn(move || drop(project));
+        Ok(scan)
+    })
 }
 
 /// The safe fixes for [`scan`]'s findings, and with `review` those that need one too.

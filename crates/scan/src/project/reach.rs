@@ -70,9 +70,19 @@ pub struct Ways {
 
 impl Ways {
     pub fn search(graph: &Graph, roots: &[Node], passes: impl Fn(&Edge) -> bool) -> Self {
+        Self::search_until(graph, roots, passes, |_| false)
+    }
+
+    /// Stops on coming to a block that `is_goal`.
+    pub fn search_until(
+        graph: &Graph,
+        roots: &[Node],
+        passes: impl Fn(&Edge) -> bool,
+        is_goal: impl Fn(Node) -> bool,
+    ) -> Self {
         let mut arrivals: FxHashMap<_, _> = roots.iter().map(|&root| (root, (0, None))).collect();
         let mut waiting: VecDeque<Node> = roots.iter().copied().collect();
-        while let Some(node) = waiting.pop_front() {
+        while let Some(node) = waiting.pop_front().filter(|&node| !is_goal(node)) {
             for edge in graph.edges_from(node).iter().filter(|edge| passes(edge)) {
                 let order = arrivals.len();
                 arrivals.entry(edge.to()).or_insert_with(|| {

@@ -150,9 +150,10 @@ impl Project {
         let (route, ways) = if needy.is_empty() {
             let route =
                 if obstacles.is_empty() && complete { Route::Portable } else { Route::PortableWithChanges };
-            let is_elsewhere = obstacles.first().is_some_and(|first| first.file != file);
-            let roots = if is_elsewhere { self.roots_of(file) } else { Vec::new() };
-            (route, Ways::search(&self.graph, &roots, |edge| edge.gate < Gate::Skipped && !edge.is_presumed))
+            let elsewhere = obstacles.first().filter(|first| first.file != file).and_then(|first| first.node);
+            let roots = if elsewhere.is_some() { self.roots_of(file) } else { Vec::new() };
+            let passes = |edge: &Edge| edge.gate < Gate::Skipped && !edge.is_presumed;
+            (route, Ways::search_until(&self.graph, &roots, passes, |node| Some(node) == elsewhere))
         } else {
             let ways = Ways::search(&self.graph, &needy, |edge| {
                 edge.gate == Gate::Always && needs[edge.to()] && (follows_settings || !edge.is_chosen)

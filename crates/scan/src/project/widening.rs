@@ -4,8 +4,6 @@
 //! its data. So the tests in front of a script's moves are widened to any GPU all together, or not
 //! at all if some line behind them has no fix.
 
-use std::cell::Cell;
-
 use portproof_model::Target;
 use portproof_model::scan::{FixSafety, Impact};
 use rayon::prelude::*;
@@ -148,20 +146,19 @@ impl<'a> Index<'a> {
         let Project { graph, files, .. } = self.project;
         let roots = self.project.roots_of(start);
         let is_followed = |edge: &Edge| !edge.is_presumed || edge.from() == graph.node(start, TOP);
-        let finds_device = Cell::new(files[start].outline.traits.selects_target);
-        let runs = Ways::search(graph, &roots, |edge| {
-            let passes = !finds_device.get() && is_followed(edge) && graph.is_open(edge);
-            if passes && files[graph.file_of(edge.to())].outline.traits.selects_target {
-                finds_device.set(true);
-            }
-            passes
-        });
-        if finds_device.get() {
+        let finds_device = |node| files[graph.file_of(node)].outline.traits.selects_target;
+        let runs =
+            Ways::search_until(graph, &roots, |edge| is_followed(edge) && graph.is_open(edge), finds_device);
+        if runs.nodes().any(finds_device) {
             return None;
         }
+        let next = runs.nodes().flat_map(|node| graph.edges_from(node)).map(Edge::to);
+        let frontier: Vec<Node> = next.filter(|node| self.guards.contains_key(node)).collect();
         let search = |is_opened: &dyn Fn(Node) -> bool| {
+            let roots: Vec<Node> = frontier.iter().copied().filter(|&node| is_opened(node)).collect();
             Ways::search(graph, &roots, |edge| {
-                is_followed(edge) && (graph.is_open(edge) || is_opened(edge.to()))
+                let is_new = is_followed(edge) && runs.order(edge.to()).is_none();
+                is_new && (graph.is_open(edge) || is_opened(edge.to()))
             })
         };
         let wanted = search(&|node| self.is_opened(node, &runs));
@@ -170,15 +167,20 @@ impl<'a> Index<'a> {
         let opened = search(&|node| {
             self.guards.contains_key(&node) && self.questions_of(node).all(|it| widened.contains(&it))
         });
-        let skipped = || opened.nodes().filter(|&node| runs.order(node).is_none());
-        let mut behind: Vec<usize> = self.hits_in(skipped()).collect();
+        let mut behind: Vec<usize> = self.hits_in(opened.nodes()).collect();
+        let has_move = |behind: &[usize]| behind.iter().any(|&at| is_move(self.placed[at].hit));
+        if !has_move(&behind) {
+            return None;
+        }
         let mut survey = Survey::default();
-        for question in skipped().flat_map(|node| self.questions_of(node)).map(|it| self.tests.get(&it)) {
+        for question in opened.nodes().flat_map(|node| self.questions_of(node)).map(|it| self.tests.get(&it))
+        {
             survey.is_stuck |= question.is_none();
             survey.questions.extend(question);
         }
-        if skipped().any(|node| self.guards.get(&node).is_some_and(|guard| guard.has_switch)) {
-            let reached: FxHashSet<usize> = opened.nodes().map(|node| graph.file_of(node)).collect();
+        if opened.nodes().any(|node| self.guards.get(&node).is_some_and(|guard| guard.has_switch)) {
+            let reached: FxHashSet<usize> =
+                runs.nodes().chain(opened.nodes()).map(|node| graph.file_of(node)).collect();
             let sets_switch =
                 |&&at: &&usize| self.placed[at].hit.sets_switch && reached.contains(&self.placed[at].file);
             survey.questions.extend(self.tests.values().filter(sets_switch));
@@ -187,7 +189,7 @@ impl<'a> Index<'a> {
             // Behind a switch that the user sets, a move that suits any device needs nothing.
             behind.retain(|&at| !self.placed[at].hit.is(&SKIPPED_MOVE));
         }
-        if !behind.iter().any(|&at| is_move(self.placed[at].hit)) {
+        if !has_move(&behind) {
             return None;
         }
         survey.is_vetoed = survey.is_stuck || behind.iter().any(|&at| is_blocker(self.placed[at].hit));

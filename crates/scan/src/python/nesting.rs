@@ -5,6 +5,16 @@ const MOST_BRACKETS: usize = 200;
 /// A chain such as `a + a + …` deepens the tree without a bracket. This bounds its length in bytes.
 const LONGEST_CHAIN: usize = 20_000;
 
+/// The bytes that do more than lengthen a chain.
+const MATTERS: [bool; 256] = {
+    let (mut table, marks, mut at) = ([false; 256], b"#\"'\\()[]{},\n\r", 0);
+    while at < marks.len() {
+        table[marks[at] as usize] = true;
+        at += 1;
+    }
+    table
+};
+
 pub fn is_excessive(code: &str) -> bool {
     let bytes = code.as_bytes();
     // The chain's length at each bracket that is still open.
@@ -13,7 +23,6 @@ pub fn is_excessive(code: &str) -> bool {
     while let Some(&byte) = bytes.get(at) {
         at += 1;
         match byte {
-            b' ' => continue,
             b'#' => at += memchr::memchr2(b'\n', b'\r', &bytes[at..]).unwrap_or(bytes.len() - at),
             b'"' | b'\'' => at = string_end(bytes, at - 1),
             b'\\' => at += 1 + usize::from(bytes[at..].starts_with(b"\r\n")),
@@ -22,7 +31,13 @@ pub fn is_excessive(code: &str) -> bool {
             b',' => chain = open.last().copied().unwrap_or(0),
             b'\n' | b'\r' if open.is_empty() => chain = 0,
             b'\n' | b'\r' => {}
-            _ => chain += 1,
+            _ => {
+                // Most bytes are letters and spaces, and a loop without branches gets over them faster.
+                at -= 1;
+                while let Some(&byte) = bytes.get(at).filter(|&&byte| !MATTERS[usize::from(byte)]) {
+                    (chain, at) = (chain + usize::from(byte != b' '), at + 1);
+                }
+            }
         }
         if open.len() > MOST_BRACKETS || chain > LONGEST_CHAIN {
             return true;
