@@ -1,7 +1,7 @@
 """Chooses the device for this project: CUDA where there is one, else MPS, XPU or the CPU.
 
 Set PORTPROOF_DEVICE (for example to "cpu") to choose yourself. On CUDA, each function does what
-its namesake in torch.cuda does. Written by `portproof fix`; the file is yours to edit and commit.
+the code that it replaces did. Written by `portproof fix`; the file is yours to edit and commit.
 """
 
 from __future__ import annotations

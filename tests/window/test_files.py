@@ -99,6 +99,27 @@ def test_the_line_that_decides_on_cuda_opens_to_its_code(window, project):
     (project / "wide.py").unlink()
 
 
+def test_a_guarded_move_is_shown_and_patched_after_review(window, project):
+    script = project / "guarded.py"
+    code = "import torch\nif torch.cuda.is_available():\n    net.cuda()\nfit()\n"
+    script.write_text(code)
+    window.go("Runs")
+    window.go("Scan")
+    window.see("Skips the GPU", "main")
+    window.click("Preview the patch…")
+    window.click("findings left for you")
+    window.see("guarded.py:3", "dialog")
+    window.click("Include the changes that need review")
+    window.see("if portproof_device.is_available():", "dialog")
+    window.click("Apply the patch")
+    window.see("Patched 3 files.")
+    assert "net.to(portproof_device.pick())" in script.read_text()
+    window.click("Undo", ".toast:last-child button")
+    window.see("Restored 2 files.")
+    assert script.read_text() == code
+    script.unlink()
+
+
 def test_a_colleagues_inventory_is_labelled_and_recreated_in_a_chosen_folder(window, project):
     with zipfile.ZipFile(project / "torch-99.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("torch-99.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: torch\nVersion: 99.0\n")

@@ -89,6 +89,9 @@ export const IMPACTS: Record<Impact, Status> = {
   note: { label: "Note", tone: "neutral" },
 };
 
+/** For guarded code that must change before the GPU is used. */
+export const LEFT_ON_CPU: Status = { label: "Skips the GPU", tone: "caution" };
+
 export const FIXES: Record<FixSafety, string> = {
   safe: "The patch fixes this.",
   needs_review: "The patch can fix this; review the change.",

@@ -327,7 +327,7 @@ impl<'a> Reader<'a> {
                 }
             }
             let is_import = statement.is_import_stmt() || statement.is_import_from_stmt();
-            follows_torch = is_import && self.text(statement).split([' ', '.']).nth(1) == Some("torch");
+            follows_torch = is_import && self.text(statement).split([' ', '.', ',']).nth(1) == Some("torch");
         }
     }
 

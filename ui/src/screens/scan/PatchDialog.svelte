@@ -62,15 +62,6 @@
   <Loaded {query}>
     {#snippet children({ files, left })}
       {#if !files.length}<p><strong>There is nothing that the patch can change.</strong></p>{/if}
-      <More items={files} page={20}>
-        {#snippet children(page)}
-          {#each page as { path, diff, created } (path)}<Diff
-              {path}
-              {diff}
-              note={created ? "new file" : ""}
-            />{/each}
-        {/snippet}
-      </More>
       {#if left.length}
         <details>
           <summary>{count(left.length, "finding")} left for you</summary>
@@ -82,6 +73,15 @@
           </ul>
         </details>
       {/if}
+      <More items={files} page={20}>
+        {#snippet children(page)}
+          {#each page as { path, diff, created } (path)}<Diff
+              {path}
+              {diff}
+              note={created ? "new file" : ""}
+            />{/each}
+        {/snippet}
+      </More>
     {/snippet}
   </Loaded>
 </Dialog>
