@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import os
 from typing import Any
 
@@ -43,6 +44,11 @@ def pick(wanted: Any = None) -> str:
     return _default()
 
 
+def best() -> str:
+    """As pick(), but the CPU where CUDA lists a GPU that it cannot start, as with too old a driver."""
+    return pick() if is_available() else "cpu"
+
+
 def translate(wanted: Any) -> Any:
     """A setting that names or numbers a CUDA device, as the device in use. Others, such as "cpu", stay."""
     means_cuda = str(wanted).startswith("cuda") or str(wanted).isdigit()
@@ -70,11 +76,13 @@ def device_count() -> int:
 
 
 def move(thing: Any, *args: Any, **options: Any) -> Any:
-    """In place of `thing.cuda()`, where `thing` may be of a class with a cuda() method of its own."""
-    overrides = isinstance(thing, torch.nn.Module) and type(thing).cuda is not torch.nn.Module.cuda
+    """In place of `thing.cuda()`, where `thing` may be of a class with a cuda() or to() of its own."""
+    is_module = isinstance(thing, torch.nn.Module)
+    overrides = is_module and type(thing).cuda is not torch.nn.Module.cuda
     if kind() == "cuda" or overrides or not hasattr(thing, "to"):
         return thing.cuda(*args, **options)
-    return thing.to(pick(args[0] if args else options.pop("device", None)), **options)
+    target = pick(args[0] if args else options.pop("device", None))
+    return torch.nn.Module.to(thing, target) if is_module else thing.to(target, **options)
 
 
 def holds(tensor: Any) -> bool:
@@ -87,10 +95,15 @@ def holds(tensor: Any) -> bool:
 
 
 def tensor_type(name: str) -> Any:
-    """In place of a type such as torch.cuda.FloatTensor, for making tensors. To convert, use x.to(type())."""
+    """In place of a type such as torch.cuda.FloatTensor, for making tensors and for cast()."""
     if kind() == "cuda":
         return getattr(torch.cuda, name)
     return lambda *args, device=None: _on_host(getattr(torch, name), *args).to(pick(device))
+
+
+def cast(thing: Any, to: Any) -> Any:
+    """In place of `thing.type(to)`, where `to` may have come from tensor_type()."""
+    return thing.type(to().dtype).to(pick()) if inspect.isfunction(to) else thing.type(to)
 
 
 def set_as_default() -> None:
@@ -193,14 +206,25 @@ def narrow(tensor: Any) -> Any:
 
 
 def autocast(enabled: bool = True, dtype: Any = None, **options: Any) -> Any:
-    """Mixed precision with CUDA's default type, float16, which is not every device's."""
-    if kind() != "cuda" and not enabled:
+    """In place of torch.autocast("cuda"): the enclosing block's type, or else CUDA's default, float16."""
+    if kind() == "cuda":
+        return torch.autocast("cuda", dtype=dtype, enabled=enabled, **options)
+    if not enabled:
         with contextlib.suppress(RuntimeError):
             return torch.autocast(kind(), enabled=False)
         return torch.autocast("cpu", enabled=False)
+    # Before torch 2.4 the question takes no device.
+    with contextlib.suppress(TypeError):
+        if dtype is None and torch.is_autocast_enabled(kind()):
+            dtype = torch.get_autocast_dtype(kind())
+    return torch.autocast(kind(), dtype=dtype or torch.float16, **options)
+
+
+def amp_autocast(enabled: bool = True, dtype: Any = torch.float16, cache_enabled: bool = True) -> Any:
+    """In place of torch.cuda.amp.autocast, whose type is float16 whatever encloses it."""
     if not hasattr(torch, "autocast"):
         return torch.cuda.amp.autocast(enabled)
-    return torch.autocast(kind(), dtype=dtype or torch.float16, enabled=enabled, **options)
+    return autocast(enabled, dtype, cache_enabled=cache_enabled)
 
 
 def GradScaler(*args: Any, **options: Any) -> Any:  # noqa: N802

@@ -17,6 +17,9 @@ NEUTRAL_CALLS = """
     scaler = torch.cuda.amp.GradScaler(enabled=False)
     with torch.cuda.amp.autocast():
         assert model(torch.ones(1, 2, device="cuda:1")).dtype == torch.float16
+    with torch.autocast("cuda", dtype=torch.bfloat16), torch.autocast("cuda"):
+        assert model(torch.ones(1, 2)).dtype == torch.bfloat16
+    assert torch.nn.BatchNorm1d(2).type(torch.cuda.FloatTensor).num_batches_tracked.dtype == torch.float32
     torch.cuda.reset_peak_memory_stats()
     torch.cuda.synchronize()
     torch.cuda.empty_cache()
@@ -34,6 +37,7 @@ NEUTRAL_CALLS = """
     setattr(torch.Tensor, "cuda", lambda _, *args, **options: (args, options))
     print(helper.move(torch.ones(1), 1, non_blocking=True), helper.translate(2), helper.translate("cpu"))
     print(helper.tensor_type("LongTensor"), helper.narrow(torch.ones(1).double()).dtype, helper.gpu_kind())
+    print(helper.best() == (helper.pick() if torch.cuda.is_available() else "cpu"))
 """
 GUARDED = """
     import sys
@@ -138,6 +142,7 @@ def test_patched_calls_work_without_cuda_and_pass_through_to_it(portproof, make_
         "cuda cuda:1 cuda:2 None [1]",
         "((1,), {'non_blocking': True}) 2 cpu",
         "<class 'torch.cuda.LongTensor'> torch.float64 cuda",
+        "True",
     ], run.stderr
 
 

@@ -20,12 +20,14 @@ pub struct Hit {
     pub detail: Option<String>,
     pub remedy: Option<String>,
     pub fix: Option<Fix>,
-    /// What fixes a transfer in a project whose classes have `cuda` methods of their own.
+    /// What fixes a transfer in a project whose classes have `cuda` or `to` methods of their own.
     pub edits_for_any_class: Vec<Edit>,
     /// The package that this requirement holds at a release for CUDA alone.
     pub pins: Option<&'static Package>,
     /// It is a test for CUDA whose answer goes into a switch such as `args.cuda`.
     pub sets_switch: bool,
+    /// It stands in a `forward` method.
+    pub is_in_forward: bool,
     /// Set by a rule that knows better than its own table of impacts.
     chosen_impact: Option<Impact>,
 }
@@ -92,6 +94,7 @@ impl Hit {
             edits_for_any_class: Vec::new(),
             pins: None,
             sets_switch: false,
+            is_in_forward: false,
             chosen_impact: None,
         }
     }

@@ -23,6 +23,7 @@ pub fn of(project: &Project, file: usize) -> Placement {
     if project.is_script(file) {
         folders.insert(parent(path).to_owned());
         folders.extend(package.map(|package| parent(package).to_owned()));
+        folders.extend(project.is_run_as_module(file).then(String::new));
     }
     if folders.is_empty() {
         let is_root = |folder: &&str| project.imports.roots.iter().any(|roots| roots.contains(*folder));

@@ -6,6 +6,7 @@ mod chosen;
 mod entries;
 mod file;
 mod findings;
+mod fixes;
 mod forks;
 mod graph;
 mod handovers;
@@ -33,9 +34,8 @@ pub use findings::Placed;
 pub use route::Assessment;
 
 use crate::files::{self, Format, Source};
-use crate::hit::{Fix, Hit, When};
+use crate::hit::{Hit, When};
 use crate::rules::system::CASE_CLASH;
-use crate::rules::transfers::TRANSFER;
 use graph::Graph;
 use imports::Imports;
 use runs::Readme;
@@ -74,7 +74,7 @@ impl Project {
         }
         gaps.sort();
         drop_unmet_conditions(&mut files);
-        respect_own_cuda_methods(&mut files);
+        fixes::adjust(&mut files);
         builds::settle(&mut files);
         let imports = Imports::resolve(&folder, &mut files, target);
         let readme = Readme::read(&folder);
@@ -85,6 +85,11 @@ impl Project {
 
     pub fn find(&self, path: &str) -> Option<usize> {
         self.files.binary_search_by(|file| file.path.as_str().cmp(path)).ok()
+    }
+
+    /// Whether the README starts it with `python -m`, which puts the project's folder on the path and not the file's.
+    pub fn is_run_as_module(&self, file: usize) -> bool {
+        self.readme.modules.contains(&self.files[file].module().replace('/', "."))
     }
 
     /// Texts are not kept, so that memory does not grow with the project.
@@ -100,18 +105,6 @@ fn add_hit(files: &mut Vec<File>, path: String, hit: Option<Hit>) {
         index
     });
     files[index].hits.extend(hit);
-}
-
-/// `batch.cuda()` cannot become `batch.to(…)` if the batch's class may have only the first.
-fn respect_own_cuda_methods(files: &mut [File]) {
-    let mut definitions =
-        files.iter().filter(|file| !file.is_test()).flat_map(|file| &file.outline.definitions);
-    if definitions.any(|it| it.name == "cuda" && it.class.is_some()) {
-        for hit in files.iter_mut().flat_map(|file| &mut file.hits).filter(|hit| hit.is(&TRANSFER)) {
-            let edits = std::mem::take(&mut hit.edits_for_any_class);
-            hit.fix = hit.fix.take().filter(|_| !edits.is_empty()).map(|fix| Fix { edits, ..fix });
-        }
-    }
 }
 
 fn drop_unmet_conditions(files: &mut [File]) {

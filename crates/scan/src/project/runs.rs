@@ -31,6 +31,8 @@ pub struct Run<'a> {
 pub struct Readme {
     path: String,
     pub commands: Vec<Choices>,
+    /// The words that follow `-m`.
+    pub modules: Vec<String>,
 }
 
 impl Readme {
@@ -42,7 +44,12 @@ impl Readme {
         let path = names.filter(is_readme).min_by_key(|name| (name.len(), name.clone())).unwrap_or_default();
         let source = Source::load(folder, &path, Format::Config);
         let read = |source| [choices::of_commands(&source), choices::of_placeholders(&source)].concat();
-        Self { commands: source.map(read).unwrap_or_default(), path }
+        let after_flag = source.iter().flat_map(|source| source.text.split(" -m ").skip(1));
+        let modules = after_flag
+            .filter_map(|rest| rest.split([' ', '`', '\r', '\n']).next())
+            .map(str::to_owned)
+            .collect();
+        Self { commands: source.map(read).unwrap_or_default(), modules, path }
     }
 
     /// Whether it names this file, or a shell script that does.

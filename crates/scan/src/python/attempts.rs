@@ -1,7 +1,7 @@
 //! Walks `try` statements, and works out whether the handler is a fallback.
 
 use ruff_python_ast::visitor::Visitor;
-use ruff_python_ast::{ExceptHandler, ExceptHandlerExceptHandler, Expr, Stmt, StmtIf, StmtTry};
+use ruff_python_ast::{ExceptHandler, ExceptHandlerExceptHandler, Expr, Stmt, StmtIf, StmtTry, StmtWith};
 
 use super::Reader;
 use super::branches::value_of;
@@ -30,6 +30,16 @@ impl<'a> Reader<'a> {
             self.note_optional_names(attempt);
         }
         self.visit_body(&attempt.finalbody);
+    }
+
+    /// `with contextlib.suppress(Exception):` around a call or two of CUDA.
+    pub(super) fn suppresses_cuda_errors(&self, attempt: &StmtWith) -> bool {
+        let [item] = &attempt.items[..] else { return false };
+        item.context_expr.as_call_expr().is_some_and(|call| {
+            self.names.is(&call.func, "contextlib.suppress")
+                && mentions(self.text(&call.arguments), &["exception", "runtimeerror", "assertionerror"])
+        }) && attempt.body.len() <= 2
+            && attempt.body.iter().all(|statement| self.calls_cuda(statement))
     }
 
     fn attempt_gate(&self, attempt: &StmtTry) -> Gate {

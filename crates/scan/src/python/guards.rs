@@ -56,6 +56,8 @@ impl Reader<'_> {
             _ if wanted && self.question(test).is_some() => self.question(test).map(Opening::of),
             _ => match self.switch(test) {
                 Some(name) => ((self.truth_by_name(name) == Truth::No) == wanted).then_some(Opening::SWITCH),
+                // No hit stands at the call of a function of the file's own, so that test is left to the user.
+                None if wanted && self.is_own_predicate(test) => Some(Opening::of(test.range())),
                 None => self.answers.get(self.text(test)).filter(|_| wanted).cloned(),
             },
         }
@@ -99,6 +101,12 @@ impl Reader<'_> {
             Expr::Attribute(_) => is_about_tensor(test).then(|| test.range()),
             _ => None,
         }
+    }
+
+    fn is_own_predicate(&self, test: &Expr) -> bool {
+        let property = self.class.zip(self.text(test).strip_prefix("self."));
+        property.is_some_and(|it| self.properties.contains_key(&it))
+            || test.as_call_expr().is_some_and(|call| self.predicates.contains_key(self.text(&*call.func)))
     }
 
     /// Such as `torch.cuda.get_device_capability()[0] > 7`, which only the test before it keeps from failing.

@@ -187,6 +187,8 @@ pub struct Traits {
     pub imports_helper: bool,
     /// The helper, or a trainer such as Lightning's, places something on the target's device.
     pub picks_device: bool,
+    /// It calls `torch.jit.script`.
+    pub scripts_code: bool,
     /// It has the helper make the device the default.
     pub sets_default_type: bool,
     pub extends_path: bool,

@@ -2,7 +2,7 @@
 
 use portproof_model::Target;
 use ruff_python_ast::visitor::{Visitor, walk_expr};
-use ruff_python_ast::{Expr, ExprCall, Stmt, StmtFunctionDef};
+use ruff_python_ast::{Decorator, Expr, ExprCall, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::FxHashMap;
 
@@ -49,6 +49,8 @@ pub struct Reader<'a> {
     pub(super) deferred: Vec<Deferred<'a>>,
     /// The file's functions whose answer on the target is known.
     pub(super) predicates: FxHashMap<&'a str, Truth>,
+    /// Likewise for the properties of its classes.
+    pub(super) properties: FxHashMap<(BlockId, &'a str), Truth>,
     /// The variables that hold the answer to a test for CUDA, by their source text.
     pub(super) answers: FxHashMap<&'a str, Opening>,
     path_numbers: FxHashMap<String, u32>,
@@ -77,6 +79,7 @@ impl<'a> Reader<'a> {
             methods: FxHashMap::default(),
             deferred: Vec::new(),
             predicates: FxHashMap::default(),
+            properties: FxHashMap::default(),
             answers: FxHashMap::default(),
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),
@@ -122,6 +125,15 @@ impl<'a> Reader<'a> {
 
     pub fn report_in(&mut self, block: BlockId, mut hit: Hit) {
         hit.block = block;
+        if let Some(function) = self.function {
+            hit.is_in_forward = &function.name == "forward";
+            let is_scripted = |decorator: &Decorator| {
+                let name = self.names.qualified(&decorator.expression).unwrap_or_default();
+                matches!(name.as_str(), "torch.jit.script" | "torch.jit.script_method" | "torch.jit.export")
+            };
+            // TorchScript cannot compile a call of the helper.
+            hit.fix = hit.fix.filter(|_| !function.decorator_list.iter().any(is_scripted));
+        }
         self.hits.extend(hit.on(self.target));
     }
 

@@ -35,6 +35,10 @@ impl<'a> Reader<'a> {
             Stmt::FunctionDef(function) => self.function_definition(statement, function),
             Stmt::ClassDef(class) => self.class_definition(class),
             Stmt::If(branch) => self.if_statement(statement, branch, rest),
+            Stmt::With(attempt) if self.suppresses_cuda_errors(attempt) => {
+                let block = self.behind(Gate::Skipped);
+                self.within(block, |reader| reader.visit_body(&attempt.body));
+            }
             Stmt::Try(attempt) => self.try_statement(attempt),
             Stmt::Global(global) => {
                 self.names.declared_global.extend(global.names.iter().map(Identifier::as_str))
@@ -253,7 +257,13 @@ impl<'a> Reader<'a> {
         }
         let only_raises = matches!(function.body.as_slice(), [Stmt::Raise(_)]);
         match self.class {
-            Some(class) => drop(self.methods.insert((class, function.name.as_str()), block)),
+            Some(class) => {
+                self.methods.insert((class, function.name.as_str()), block);
+                if function.decorator_list.iter().any(|it| last_name(&it.expression) == Some("property")) {
+                    self.properties
+                        .insert((class, function.name.as_str()), self.returned_truth(&function.body));
+                }
+            }
             None if only_raises => self.bind(&function.name, Meaning::Value(Value::Placeholder)),
             None => {
                 self.bind(&function.name, Meaning::Definition(block));

@@ -85,6 +85,10 @@ impl Reader<'_> {
         if test.as_name_expr().is_some_and(|name| self.names.optional.contains(name.id.as_str())) {
             return Truth::Installed;
         }
+        let own = self.class.zip(self.text(test).strip_prefix("self."));
+        if let Some(&known @ (Truth::Yes | Truth::No)) = own.and_then(|own| self.properties.get(&own)) {
+            return known;
+        }
         match (self.value(test), self.names.qualified(test).as_deref()) {
             (Value::CudaProbe, _) => self.is_device("cuda"),
             (Value::Test(truth), _) => truth,

@@ -1,18 +1,19 @@
 //! Calls into `torch.cuda` and its relatives. Which name belongs to which rule is in `assets/scan/apis.toml`.
 
+use portproof_model::Target;
 use portproof_model::scan::FindingKind::CudaApi;
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use portproof_model::scan::Impact::{Blocks, ChangesResults, Guarded, Note};
-use ruff_python_ast::{Expr, ExprBinOp, Stmt};
+use ruff_python_ast::{Expr, ExprBinOp, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
-use super::{Impacts, Rule, distributed, kernels, precision, python, tensor_types, versions};
+use super::{Impacts, Rule, distributed, fallbacks, kernels, precision, python, tensor_types, versions};
 use crate::hit::{Edit, Hit, Tie};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::guards::{is_about_tensor, is_probe};
 use crate::python::slot::Slot;
-use crate::python::syntax::{integer, is_off, keyword, string};
+use crate::python::syntax::{integer, is_off, keyword, mentions, string};
 use crate::tables::{self, Api};
 
 pub const RULES: &[&Rule] = &[&TEST, &SYNCHRONIZE, &SEED, &MEMORY, &STREAM, &GRAPH, &QUERY, &FLAG, &OTHER];
@@ -67,7 +68,7 @@ const STREAM: Rule = Rule {
     example: python("start = torch.cuda.Event(enable_timing=True)", "start = time.perf_counter()"),
 };
 
-const GRAPH: Rule = Rule {
+pub const GRAPH: Rule = Rule {
     code: "cuda-graph",
     title: "CUDA graph",
     kind: CudaApi,
@@ -145,6 +146,10 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         is_amp || hit.is(&precision::TF32) && call.arguments.args.first().and_then(string) == Some("highest")
     });
     hit = hit.note_if(is_switched_off);
+    if reader.target == Target::Cpu && call.is_some_and(|call| allows_only_gpu_attention(reader, call, name))
+    {
+        hit = Hit::new(&OTHER, expr).detail("It rules out every attention kernel that the CPU has.");
+    }
     if name == "torch.cuda.device_count" && is_a_bound(reader) {
         hit = Hit::new(&QUERY, expr)
             .impact(ChangesResults)
@@ -155,6 +160,9 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         hit = hit.fix(Safe, [Edit::replace(expr, format!("{HELPER}.{helper}"))]);
     }
     if call.is_some() && hit.is(&TEST) && is_probe(name) {
+        if let Some(fallback) = fallbacks::asks_for_cpu(reader, expr) {
+            return reader.report(fallback);
+        }
         return question(reader, expr, [Edit::replace(expr, name.replace("torch.cuda", HELPER))]);
     }
     reader.report(hit);
@@ -177,6 +185,13 @@ pub fn question(reader: &mut Reader, expr: &Expr, edits: impl IntoIterator<Item 
     let mut hit = Hit::new(&TEST, expr).fix(NeedsReview, edits);
     hit.sets_switch = reader.sets_switch(expr);
     reader.report(hit);
+}
+
+fn allows_only_gpu_attention(reader: &Reader, call: &ExprCall, name: &str) -> bool {
+    let allowed = reader.text(&call.arguments);
+    name.ends_with(".sdpa_kernel")
+        && mentions(allowed, &["efficient_att", "cudnn_att"])
+        && !mentions(allowed, &["math", "flash_att"])
 }
 
 /// `if torch.cuda.device_count() > index:` in front of a CUDA device.

@@ -14,10 +14,10 @@ use crate::hit::{Edit, Hit};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::slot::Slot;
-use crate::python::syntax::{device_kind, leading_text, mentions, string as literal};
+use crate::python::syntax::{device_kind, elements, leading_text, mentions, string as literal};
 use crate::python::truth::Truth;
 
-pub const RULES: &[&Rule] = &[&DEVICE, &CPU_FALLBACK, &SKIPPED_MOVE, &DEMAND];
+pub const RULES: &[&Rule] = &[&DEVICE, &CPU_FALLBACK, &SKIPPED_MOVE, &CLOSED_LIST, &DEMAND];
 
 pub const DEVICE: Rule = Rule {
     code: "cuda-device",
@@ -27,6 +27,19 @@ pub const DEVICE: Rule = Rule {
     reason: "The first tensor placed on this device raises an error where there is no CUDA.",
     remedy: "Choose the device in one function, from those that are available.",
     example: python("device = torch.device(\"cuda:0\")", "device = torch.device(portproof_device.pick(0))"),
+};
+
+const CLOSED_LIST: Rule = Rule {
+    code: "device-list",
+    title: "Only CUDA and the CPU are allowed",
+    kind: DeviceCall,
+    impacts: Impacts([Some(Blocks), None, Some(Blocks), None]),
+    reason: "The target's device is not in this list, so naming it is an error.",
+    remedy: "Add the device to the list.",
+    example: python(
+        "parser.add_argument(\"--device\", choices=[\"cuda\", \"cpu\"])",
+        "parser.add_argument(\"--device\", choices=[\"cuda\", \"mps\", \"cpu\"])",
+    ),
 };
 
 const DEMAND: Rule = Rule {
@@ -150,6 +163,30 @@ fn whole_string<'e>(reader: &'e Reader, string: &'e Expr) -> &'e Expr {
     reader.parents.iter().rev().take_while(builds_on).last().copied().unwrap_or(string)
 }
 
+/// An option's choices, or a table that is looked up on the spot, with CUDA and the CPU but not the target.
+pub fn list(reader: &mut Reader, expr: &Expr) {
+    let (names, is_closed): (Vec<&Expr>, _) = match expr {
+        Expr::Dict(table) if table.len() <= 4 => {
+            let is_looked_up = reader.parents.last().is_some_and(|it| it.is_subscript_expr());
+            (table.iter_keys().flatten().collect(), is_looked_up)
+        }
+        _ => match elements(expr).filter(|names| names.iter().any(|name| literal(name) == Some("cuda"))) {
+            Some(names) => {
+                let slot = reader.slot(expr);
+                (names.iter().collect(), slot.label() == Some("choices") || slot.callee() == Some("Choice"))
+            }
+            None => return,
+        },
+    };
+    let has = |kind| names.iter().any(|name| literal(name) == Some(kind));
+    let is_written_out = names.iter().all(|name| name.is_string_literal_expr());
+    if is_closed && is_written_out && has("cuda") && has("cpu") && !has(reader.device_name()) {
+        let last = names.last().filter(|_| !expr.is_dict_expr());
+        let edit = last.map(|last| Edit::insert(last.end(), format!(", {HELPER}.kind()")));
+        reader.report(Hit::new(&CLOSED_LIST, expr).fix(NeedsReview, edit));
+    }
+}
+
 /// A test that ends the program unless it holds.
 pub fn demand(reader: &mut Reader, test: &Expr, truth: Truth) {
     if truth == Truth::No && mentions(reader.text(test), &["cuda", "gpu"]) {
@@ -171,8 +208,7 @@ pub fn finish(reader: &mut Reader) {
             hit.impact = Guarded;
         }
         // In older torch, looking for a GPU fixes which ones are visible.
-        let looks_too_early = (hit.is(&DEVICE) || hit.is(&CPU_FALLBACK))
-            && visibility_set_at.is_some_and(|at| hit.range.start() < at);
+        let looks_too_early = hit.is(&DEVICE) && visibility_set_at.is_some_and(|at| hit.range.start() < at);
         if let Some(fix) = hit.fix.as_mut().filter(|_| looks_too_early) {
             fix.safety = NeedsReview;
         }

@@ -91,7 +91,8 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
 pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     if text.eq_ignore_ascii_case("nccl") || text.ends_with("cuda:nccl") {
         let slot = reader.slot(expr);
-        if slot.selects() {
+        // In `{"cuda": "nccl", "cpu": "gloo"}` only CUDA gets it.
+        if slot.selects() && slot.label() != Some("cuda") {
             // A name given to a setting does harm only where a process group is started with it.
             let starts_group =
                 slot.callee().is_some_and(|callee| callee.contains("init") || callee.ends_with("group"));

@@ -7,16 +7,16 @@ use ruff_python_ast::{Expr, ExprCall, ExprIf, Stmt, StmtIf};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::device::DEVICE;
-use super::edits::{from_method_name, pick, wrap};
+use super::edits::{from_method_name, wrap};
 use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Hit};
-use crate::patch::helper_function;
+use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::branches::value_of;
 use crate::python::outline::BlockId;
 use crate::python::slot::Slot;
 use crate::python::syntax::{
-    boolean, device_kind, integer, last_name, leading_text, mentions, method, string as literal,
+    boolean, device_kind, integer, keyword, last_name, leading_text, mentions, method, string as literal,
 };
 use crate::python::truth::Truth;
 use crate::python::value::Value;
@@ -30,7 +30,7 @@ pub const CPU_FALLBACK: Rule = Rule {
     remedy: "Try the other accelerators before the CPU.",
     example: python(
         "device = \"cuda\" if torch.cuda.is_available() else \"cpu\"",
-        "device = portproof_device.pick()",
+        "device = portproof_device.best()",
     ),
 };
 
@@ -99,10 +99,23 @@ fn worked_out(reader: &Reader, device: &Expr) -> Option<Hit> {
     let is_value = matches!(device, Expr::Name(_) | Expr::Attribute(_) | Expr::Subscript(_) | Expr::Call(_));
     let is_unknown = is_value && named_device(reader, device).is_none() && !mentions(text, &["name"]);
     (is_unknown || integer(device).is_some_and(|index| index >= 0)).then(|| {
-        let has_own_fix = text.contains(crate::patch::HELPER) || text.starts_with("torch.cuda.");
+        let has_own_fix = text.contains(HELPER) || text.starts_with("torch.cuda.");
         Hit::new(&SKIPPED_MOVE, device)
             .fix(NeedsReview, wrap(device, "translate").into_iter().filter(|_| !has_own_fix))
     })
+}
+
+fn best() -> String {
+    format!("{HELPER}.best()")
+}
+
+/// `Accelerator(cpu=not torch.cuda.is_available())`, given the function's name in that test.
+pub fn asks_for_cpu(reader: &Reader, probe: &Expr) -> Option<Hit> {
+    let [.., Expr::Call(call), negated @ Expr::UnaryOp(_), _] = reader.parents[..] else { return None };
+    let is_given = |name| keyword(call, name).is_some_and(|value| value.range() == negated.range());
+    let edit = Edit::replace(probe, format!("{HELPER}.is_available"));
+    (is_given("cpu") || is_given("use_cpu"))
+        .then(|| Hit::new(&CPU_FALLBACK, negated).fix(NeedsReview, [edit]))
 }
 
 fn holds_device(name: &str) -> bool {
@@ -120,7 +133,8 @@ pub fn open_choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Tru
         || slot.label().is_some_and(holds_device)
         || matches!(slot.callee(), Some("device" | "to"))
         || matches!(slot, Slot::Returned);
-    let takes_cpu = matches!(named_device(reader, taken), Some((_, "cpu")));
+    let takes_cpu = matches!(named_device(reader, taken), Some((_, "cpu")))
+        || integer(taken) == Some(-1) && slot.label() == Some("device");
     if let Some(hit) = worked_out(reader, skipped).filter(|_| is_device && takes_cpu) {
         let asks =
             reader.opening(&choice.test, truth == Truth::No).is_some_and(|it| !it.questions.is_empty());
@@ -160,7 +174,7 @@ fn named_device<'e>(reader: &Reader, expr: &'e Expr) -> Option<(&'e Expr, &'e st
     let inner = expr.as_call_expr().filter(|call| reader.names.is(&call.func, "torch.device"));
     let string = inner.and_then(|call| call.arguments.args.first()).unwrap_or(expr);
     let function = string.as_call_expr().and_then(|call| reader.names.qualified(&call.func));
-    if function.as_deref().and_then(helper_function) == Some("pick") {
+    if matches!(function.as_deref().and_then(helper_function), Some("pick" | "best")) {
         return Some((string, PICKED));
     }
     Some((string, device_kind(leading_text(string)?)?))
@@ -187,7 +201,7 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
     } else if reader.value(&choice.test) == Value::CudaProbe {
         let is_bare = literal(skipped) == Some("cuda") && taken.is_string_literal_expr();
         let place = if is_bare { choice.range() } else { cpu.range() };
-        reader.report(hit.fix(Safe, [Edit::replace(place, pick(""))]));
+        reader.report(hit.fix(Safe, [Edit::replace(place, best())]));
     } else {
         // The test may ask for the CPU, as `--no-cuda` does, so that arm must stay.
         reader.report(hit.fixed_from_within());
@@ -209,7 +223,7 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     let is_plain = reader.value(&branch.test) == Value::CudaProbe
         && matches!(&branch.elif_else_clauses[..], [only] if only.test.is_none() && only.start() < last.start());
     let hit = Hit::new(&CPU_FALLBACK, branch);
-    let hit = if is_plain { hit.fix(Safe, [Edit::replace(last, pick(""))]) } else { hit.fixed_from_within() };
+    let hit = if is_plain { hit.fix(Safe, [Edit::replace(last, best())]) } else { hit.fixed_from_within() };
     reader.report_if(kind != PICKED, hit);
     // The other arm finds the target's device, now or once it is fixed, so this one strands nothing.
     let named = reader.hits.iter_mut().rev().find(|hit| hit.is(&DEVICE) && hit.range.start() == cuda.start());

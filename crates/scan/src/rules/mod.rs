@@ -102,6 +102,7 @@ pub fn is_torch_or_built_on_it(module: &str) -> bool {
 
 /// `name` is the resolved name of the function, or empty.
 pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, name: &str) {
+    reader.outline.traits.scripts_code |= name == "torch.jit.script";
     transfers::call(reader, call, name);
     fallbacks::call(reader, call);
     tensor_types::call(reader, call, name);
@@ -117,11 +118,12 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
 pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     if name.starts_with("torch") || name.starts_with("numpy.") {
         device::name(reader, name);
+        transfers::name(reader, expr, name);
         tensor_types::name(reader, expr, name);
         precision::name(reader, expr, name);
         versions::name(reader, expr, name);
         api::name(reader, expr, name);
-    } else if matches!(helper_function(name), Some("pick" | "move"))
+    } else if matches!(helper_function(name), Some("pick" | "best" | "move"))
         || settings::finds_device(reader, expr, name)
     {
         reader.outline.traits.picks_device = true;
@@ -141,6 +143,7 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
     match expr {
         Expr::Attribute(_) => api::attribute(reader, expr),
         Expr::BinOp(operation) => api::arithmetic(reader, operation),
+        Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => device::list(reader, expr),
         Expr::Lambda(_) => system::lambda(reader, expr),
         Expr::Subscript(item) => system::subscript(reader, item),
         _ => {}

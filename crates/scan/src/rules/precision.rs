@@ -118,6 +118,11 @@ const NARROWING: &[&str] =
     &["half(", "float16", "fp16", "bf16", "autocast(", "gradscaler(", "tf32 = true", "halftensor"];
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    if name.ends_with("autocast") {
+        let switch =
+            keyword(call, "enabled").filter(|it| reader.truth(it) == Truth::No && is_about_cuda(reader, it));
+        switch.into_iter().for_each(|switch| reader.report(Hit::new(&BRANCH, switch)));
+    }
     match (name, method(call)) {
         ("torch.autocast" | "torch.amp.autocast" | "torch.amp.autocast_mode.autocast", _) => {
             amp(reader, call, "device_type", "autocast");
@@ -185,7 +190,7 @@ fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
         Value::FromArray if is_narrowed_afterwards(reader) => {
             reader.report(hit.detail("The conversion that follows suggests float64, and comes too late."));
         }
-        Value::Unknown if is_narrowed_afterwards(reader) && !reader.text(receiver).contains(".narrow(") => {
+        Value::Unknown if is_narrowed_afterwards(reader) && may_be_wide(reader.text(receiver)) => {
             reader.report(
                 hit.impact(Note).detail("If this is float64, the conversion that follows comes too late."),
             );
@@ -195,6 +200,13 @@ fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
         }
         _ => {}
     }
+}
+
+/// Torch's own constructors make float32, and what was narrowed needs it no more.
+fn may_be_wide(code: &str) -> bool {
+    let takes_data = mentions(code, &["tensor(", "numpy", "stack(", "cat(", "load("])
+        && !code.starts_with("torch.Tensor(");
+    !code.contains(".narrow(") && (!code.starts_with("torch.") || takes_data)
 }
 
 fn is_narrowed_afterwards(reader: &Reader) -> bool {

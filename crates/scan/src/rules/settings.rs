@@ -86,6 +86,10 @@ fn setting(key: &str, value: &str, for_trainer: bool, range: TextRange, target: 
             hit(&precision::HALF)
         }
         _ if key.starts_with("slurm_") => hit(&system::SCHEDULER).map(|hit| hit.impact(Note)),
+        // The optimizers have this mode for CUDA and XPU alone.
+        "capturable" if is_on && target != Target::Xpu => {
+            hit(&super::api::GRAPH).map(|hit| hit.remedy("Leave out `capturable`."))
+        }
         "gpus_per_node" => hit(&GPU_OPTION),
         _ if (key != "gpus" || !for_trainer) && is_gpu_option(key) => {
             let is_literal = is_on || value.starts_with(|c: char| c == '[' || c.is_ascii_digit());
@@ -139,6 +143,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
         else {
             continue;
         };
+        if for_trainer && key == "devices" && reader.counts_gpus(&keyword.value) {
+            reader.report(Hit::new(&TRAINER, keyword).detail("The count is 0 here."));
+        }
         let value = reader.text(&keyword.value).trim_matches(['"', '\'']);
         if let Some(hit) = setting(key, value, for_trainer, keyword.range(), reader.target) {
             reader.report(hit);

@@ -6,7 +6,7 @@ use portproof_model::scan::Impact::Blocks;
 use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
-use super::edits::{from_method_name, pick};
+use super::edits::as_function;
 use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Fix, Hit, When};
 use crate::patch::{HELPER, helper_function};
@@ -79,33 +79,30 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         return;
     }
     let kind = name.rsplit('.').next().unwrap_or_default();
-    let dtype = match kind {
-        "FloatTensor" => Some("float32"),
-        "HalfTensor" => Some("float16"),
-        "LongTensor" => Some("int64"),
-        "IntTensor" => Some("int32"),
-        "ByteTensor" => Some("uint8"),
-        "BoolTensor" => Some("bool"),
-        _ => None,
-    };
-    let dtype =
-        dtype.filter(|_| reader.text(expr).contains("torch.cuda.") && reader.names.get("torch").is_some());
+    // MPS has no float64, and the sparse types have no counterpart.
+    let has_fix = name.matches('.').count() == 2
+        && matches!(
+            kind,
+            "FloatTensor" | "HalfTensor" | "LongTensor" | "IntTensor" | "ByteTensor" | "BoolTensor"
+        );
     let through_helper = || Edit::replace(expr, format!("{HELPER}.tensor_type(\"{kind}\")"));
     let slot = reader.slot(expr);
     let hit = Hit::new(&TENSOR_TYPE, expr);
-    let hit = match (slot, dtype) {
+    let hit = match (slot, has_fix) {
         (Slot::Examined, _) => return,
         (Slot::Argument(call, _), _) if slot.callee() == Some("set_default_tensor_type") => {
             let is_simple =
-                dtype == Some("float32") && call.arguments.len() == 1 && reader.parents.len() == 1;
+                has_fix && kind == "FloatTensor" && call.arguments.len() == 1 && reader.parents.len() == 1;
             let edit = is_simple.then(|| Edit::replace(call, format!("{HELPER}.{AS_DEFAULT}()")));
             Hit::new(&DEFAULT_TYPE, call).fix(NeedsReview, edit)
         }
-        (Slot::Argument(call, None), Some(dtype)) if is_sole_argument(call, "type", expr) => {
-            hit.fix(Safe, [rename(call, "to"), Edit::replace(expr, format!("{}, torch.{dtype}", pick("")))])
+        (Slot::Argument(call, None), true) if is_sole_argument(call, "type", expr) => {
+            let cast = as_function(reader.code(), call, "cast");
+            let replaced = (!cast.is_empty()).then(through_helper);
+            hit.fix(Safe, cast.into_iter().chain(replaced))
         }
-        (Slot::Called(_), Some(_)) => hit.fix(Safe, [through_helper()]),
-        (Slot::Named(_), Some(_)) => match sole_variable(reader) {
+        (Slot::Called(_), true) => hit.fix(Safe, [through_helper()]),
+        (Slot::Named(_), true) => match sole_variable(reader) {
             None => hit,
             Some(name) => {
                 let function = reader.function.map(Ranged::range);
@@ -127,7 +124,7 @@ fn sole_variable<'a>(reader: &Reader<'a>) -> Option<&'a str> {
     (is_plain && !is_in_class && !reader.names.declared_global.contains(name.id.as_str())).then_some(&name.id)
 }
 
-/// What replaces a named type can only be called. So `x.type(T)` becomes `x.to(T())`, and any other
+/// What replaces a named type can only be called. So `x.type(T)` becomes `cast(x, T)`, and any other
 /// use leaves the type without a fix.
 pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
     let is_meant = |named: &&NamedType| {
@@ -139,7 +136,7 @@ pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
         _ if !expr.is_name_expr() => None,
         Slot::Called(_) => Some(Vec::new()),
         Slot::Argument(call, None) if is_sole_argument(call, "type", expr) => {
-            Some(vec![rename(call, "to"), Edit::insert(expr.end(), "()")])
+            Some(as_function(reader.code(), call, "cast")).filter(|edits| !edits.is_empty())
         }
         _ => None,
     };
@@ -156,10 +153,6 @@ pub fn finish(reader: &mut Reader) {
     for named in reader.named_types.iter().filter(|named| named.function.is_none() && !is_script) {
         reader.hits.iter_mut().filter(|hit| hit.range == named.place).for_each(|hit| hit.fix = None);
     }
-}
-
-fn rename(call: &ExprCall, to: &str) -> Edit {
-    Edit::replace(TextRange::new(from_method_name(call).start(), call.func.end()), to)
 }
 
 fn is_sole_argument(call: &ExprCall, method_name: &str, argument: &Expr) -> bool {

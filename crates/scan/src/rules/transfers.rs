@@ -1,12 +1,13 @@
 //! Moving data to a device, and loading it from a file.
 
+use portproof_model::Target;
 use portproof_model::scan::FindingKind::DeviceCall;
 use portproof_model::scan::FixSafety::Safe;
 use portproof_model::scan::Impact::{Blocks, Note};
 use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
-use super::edits::{from_method_name, pick, wrap};
+use super::edits::{as_function, from_method_name, pick, wrap};
 use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Hit};
 use crate::patch::HELPER;
@@ -70,6 +71,16 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             }
         }
         _ if name.starts_with("torch.") => numbered(reader, keyword(call, "device")),
+        // These libraries take a number for whichever GPU there is.
+        _ if reader.target == Target::Cpu => {
+            let is_library = name.starts_with("safetensors.") || name.starts_with("transformers.");
+            numbered(reader, keyword(call, "device").filter(|_| is_library));
+            let placed = keyword(call, "device_map").and_then(Expr::as_dict_expr);
+            placed
+                .into_iter()
+                .flat_map(|map| map.iter_values())
+                .for_each(|device| numbered(reader, Some(device)));
+        }
         _ => {}
     }
 }
@@ -101,19 +112,17 @@ fn transfer(reader: &mut Reader, call: &ExprCall) {
     let mut hit = Hit::new(&TRANSFER, range);
     if is_plain && !is_override && !is_storage {
         hit = hit.fix(Safe, edits);
-        hit.edits_for_any_class = through_helper(reader, call, range.start());
+        hit.edits_for_any_class = as_function(reader.code(), call, "move");
     }
     reader.report(hit);
 }
 
-/// `x.cuda(1)` as `move(x, 1)`.
-fn through_helper(reader: &Reader, call: &ExprCall, name_at: TextSize) -> Vec<Edit> {
-    let opening = TextRange::new(name_at - TextSize::new(1), call.arguments.start() + TextSize::new(1));
-    if reader.text(opening) != ".cuda(" {
-        return Vec::new();
+/// `torch.Tensor.cuda`, handed on as a function.
+pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
+    let is_method = matches!(name, "torch.Tensor.cuda" | "torch.nn.Module.cuda");
+    if is_method && reader.slot(expr).callee().is_some_and(|callee| callee != "wraps") {
+        reader.report(Hit::new(&TRANSFER, expr));
     }
-    let separator = if call.arguments.is_empty() { "" } else { ", " };
-    vec![Edit::insert(call.start(), format!("{HELPER}.move(")), Edit::replace(opening, separator)]
 }
 
 fn index(reader: &mut Reader, call: &ExprCall) {

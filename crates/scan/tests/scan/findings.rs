@@ -347,3 +347,44 @@ fn a_job_is_shown_with_the_lines_that_continue_it() {
     let found: Vec<_> = scan.findings.iter().map(|it| (it.line, it.end_line, it.code.as_str())).collect();
     assert_eq!(found, [(1, 3, "scheduler")]);
 }
+
+#[test]
+fn options_and_tables_that_know_only_cuda_are_reported() {
+    check(
+        "import torch, contextlib
+size = {'cuda': 64, 'cpu': 4}[device]  # -> device-list
+size = {'cuda': 64, 'cpu': 4}.get(device, 8)
+backend = {'cuda': 'nccl'}.get(device, 'gloo')
+click.option('--device', type=click.Choice(['cuda', 'cpu']))  # -> device-list
+Trainer(devices=torch.cuda.device_count())  # -> trainer-device
+AdamW(weights, capturable=True)  # -> cuda-graph
+functools.wraps(torch.Tensor.cuda)
+batch = list(map(torch.Tensor.cuda, batch))  # -> cuda-transfer
+with torch.autocast(device.type, enabled=device.type == 'cuda'):  # -> cuda-only-numerics
+    pass
+with contextlib.suppress(Exception):
+    torch.cuda.get_device_properties(0)
+with contextlib.suppress(KeyError):
+    torch.cuda.get_device_properties(0)  # -> cuda-query
+class Timer:
+    @property
+    def on_nvidia(self):
+        return self.device.type == 'cuda'
+    def start(self):
+        if self.on_nvidia:
+            torch.cuda.Event()",
+    );
+}
+
+#[test]
+fn what_works_on_any_gpu_still_stops_the_cpu() {
+    let code = "import torch
+from safetensors import safe_open
+from torch.nn.attention import SDPBackend, sdpa_kernel
+safe_open(path, device=0)  # -> device-index
+Model.from_pretrained(name, device_map={'': 0})  # -> device-index
+sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION)  # -> cuda-api
+sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])";
+    crate::check_for(portproof_model::Target::Cpu, "train.py", code);
+    check(&code.replace("# ->", "#"));
+}

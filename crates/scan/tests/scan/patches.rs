@@ -51,17 +51,18 @@ fn safe_fixes() {
             ("device = 'cuda:' + str(n)", "device = pd.pick('cuda:' + str(n))"),
             (
                 "d = torch.device('cuda' if torch.cuda.is_available() else 'cpu')",
-                "d = torch.device(pd.pick())",
+                "d = torch.device(pd.best())",
             ),
             (
                 "d = 'cuda:2' if torch.cuda.is_available() else 'cpu'",
-                "d = 'cuda:2' if torch.cuda.is_available() else pd.pick()",
+                "d = 'cuda:2' if torch.cuda.is_available() else pd.best()",
             ),
-            ("x.type(torch.cuda.LongTensor)", "x.to(pd.pick(), torch.int64)"),
+            ("x.type(torch.cuda.LongTensor)", "pd.cast(x, pd.tensor_type(\"LongTensor\"))"),
             ("torch.cuda.FloatTensor(2, 3).zero_()", "pd.tensor_type(\"FloatTensor\")(2, 3).zero_()"),
+            ("class A:\n    def to(self): ...\na.cuda()", "class A:\n    def to(self): ...\npd.move(a)"),
             ("with torch.cuda.device(1): ...", "with pd.device(1): ..."),
             ("def cuda(x):\n    return x.cuda()", "def cuda(x):\n    return x.to(pd.pick())"),
-            ("torch.cuda.amp.autocast(enabled=on)", "pd.autocast(enabled=on)"),
+            ("torch.cuda.amp.autocast(enabled=on)", "pd.amp_autocast(enabled=on)"),
             ("torch.autocast('cuda', dtype=t)", "pd.autocast(dtype=t)"),
             ("torch.autocast('cuda', t)", "torch.autocast(pd.kind(), t)"),
             ("torch.amp.GradScaler('cuda')", "pd.GradScaler()"),
@@ -76,6 +77,12 @@ const FOR_REVIEW: &[(&str, &str)] = &[
     (
         "torch.set_default_tensor_type('torch.cuda.FloatTensor')\ntorch.Tensor(2)",
         "pd.set_as_default()\npd.default_tensor(2)",
+    ),
+    ("add('--device', choices=('cuda', 'cpu'))", "add('--device', choices=('cuda', 'cpu', pd.kind()))"),
+    ("Accelerator(cpu=not torch.cuda.is_available())", "Accelerator(cpu=not pd.is_available())"),
+    (
+        "pipeline(device=0 if torch.cuda.is_available() else -1)",
+        "pipeline(device=pd.translate(0) if pd.is_available() else -1)",
     ),
     ("load(name, 'cuda')", "load(name, pd.pick())"),
 ];
@@ -114,6 +121,9 @@ fn what_a_fix_would_break_is_left_alone() {
         "same = x.device == torch.device('cuda')",
         "torch.load(p, map_location=lambda s, _: s.cuda(0))",
         "x.cuda(0, True)",
+        "torch.ones(2).to(device).float()",
+        "@torch.jit.script\ndef f(x):\n    return x.cuda()",
+        "class Net:\n    def forward(self, x):\n        return x.cuda()\ntorch.jit.script(Net())",
         "x.cuda()\nprint 'Python 2'",
     ];
     check(true, &untouched.map(|code| (code, code)));
@@ -158,7 +168,12 @@ fn a_notebook_changes_only_inside_its_strings() {
 #[test]
 fn the_helper_lands_where_each_file_can_import_it() {
     let layer = "def f(x):\n    return x.cuda()\n";
-    let cases: [(Files, &[&str], &str); 3] = [
+    let cases: [(Files, &[&str], &str); 4] = [
+        (
+            &[("README.md", "Run `python -m scripts.train`."), ("scripts/train.py", "run(x.cuda())")],
+            &["portproof_device.py", "scripts/portproof_device.py"],
+            "+import portproof_device",
+        ),
         (
             &[("train.py", "import nets.a\nrun()"), ("nets/a.py", layer)],
             &["portproof_device.py"],

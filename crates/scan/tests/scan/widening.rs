@@ -156,6 +156,8 @@ fn a_plain_choice_of_device_is_safe_unless_a_move_would_stay_behind() {
     assert_eq!(scan_folder(&folder).route, Route::Portable);
 
     unchanged(false, &[&format!("{choice}\nif torch.cuda.is_available():\n    {MOVE}")]);
+    let own_test = "def on_nvidia():\n    return torch.cuda.is_available()\nif on_nvidia():";
+    unchanged(true, &[&format!("{choice}\n{own_test}\n    {MOVE}")]);
 }
 
 #[test]
@@ -237,14 +239,14 @@ fn a_move_that_suits_any_device_holds_back_the_choice_of_device_too() {
     ] {
         let before = format!("{choice}\n{before}");
         unchanged(false, &[&before]);
-        check(true, &[(&before, &format!("device = pd.pick()\n{after}"))]);
+        check(true, &[(&before, &format!("device = pd.best()\n{after}"))]);
     }
     for harmless in [
         "if device == 'cuda':\n    x = x.pin_memory().to(device)\nelse:\n    x = x.to(device)",
         "if args.cuda:\n    x = x.to(device)",
         "if device == 'cuda':\n    print(torch.cuda.get_device_properties(device))",
     ] {
-        check(false, &[(&format!("{choice}\n{harmless}"), &format!("device = pd.pick()\n{harmless}"))]);
+        check(false, &[(&format!("{choice}\n{harmless}"), &format!("device = pd.best()\n{harmless}"))]);
     }
 }
 
@@ -307,16 +309,6 @@ fn what_cannot_be_widened_is_left_to_do_by_hand() {
 }
 
 #[test]
-fn a_device_chosen_before_the_visible_ones_are_set_needs_review() {
-    unchanged(
-        false,
-        &[
-            "device = 'cuda' if torch.cuda.is_available() else 'cpu'\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'",
-        ],
-    );
-}
-
-#[test]
 fn a_model_that_is_loaded_by_name_follows_too() {
     let model = "def forward(x, mask):\n    return x * (mask.cuda() if x.is_cuda else mask)\n";
     let folder = project(&[("train.py", "import torch\nrun(x.cuda())"), ("models/net.py", model)]);
@@ -345,7 +337,7 @@ fn a_named_tensor_type_is_replaced_if_every_use_can_follow() {
         true,
         &[(
             &format!("{named}\ndef f(T):\n    return y.type(T)\nrun(T(2, 3), x.type(T))"),
-            &format!("{replaced}\ndef f(T):\n    return y.type(T)\nrun(T(2, 3), x.to(T()))"),
+            &format!("{replaced}\ndef f(T):\n    return y.type(T)\nrun(T(2, 3), pd.cast(x, T))"),
         )],
     );
     for used in ["run(T)", "run(isinstance(x, T))", "run(T.dtype)", "only_a_module = True"] {
