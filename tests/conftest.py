@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+STANDIN_FOLDER = ROOT / "recorder/tests/standin"
 BINARY = Path(
     os.environ.get("PORTPROOF_BIN")
     or Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), "debug/portproof")

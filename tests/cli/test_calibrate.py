@@ -1,7 +1,7 @@
 """Calibration and the inspector, through the real recorder."""
 
 import pytest
-from conftest import ROOT
+from conftest import STANDIN_FOLDER
 
 SCRIPT = """
     import torch
@@ -33,7 +33,7 @@ def test_calibration_reports_repeatability_and_loosens_only_what_needs_it(portpr
 
 def test_a_fault_on_a_second_device_can_be_inspected(portproof, make_project):
     project = make_project({"train.py": SCRIPT})
-    standin = {"PYTHONPATH": ROOT / "recorder/tests/standin", "STANDIN_WRONG": "aten::gelu"}
+    standin = {"PYTHONPATH": STANDIN_FOLDER, "STANDIN_WRONG": "aten::gelu"}
     portproof.json("record", "--device", "cpu", "--out", "a.portproof", *COMMAND, cwd=project)
     portproof.json(
         "record", "--device", "standin", "--out", "b.portproof", *COMMAND, cwd=project, env=standin

@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from conftest import STANDIN_FOLDER
 
-STANDIN = {"PYTHONPATH": Path(__file__).parents[2] / "recorder/tests/standin"}
+STANDIN = {"PYTHONPATH": STANDIN_FOLDER}
 
 MODEL = """\
     import torch

@@ -3,11 +3,10 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from conftest import STANDIN_FOLDER
 
-STANDIN = Path(__file__).parents[2] / "recorder/tests/standin"
 CUDA = "import torch\n\nprint(torch.ones(1).cuda())\n"
 NEUTRAL_CALLS = """
     import torch
@@ -150,7 +149,7 @@ def test_moves_behind_tests_for_cuda_all_come_to_the_other_device(portproof, mak
     project = make_project({"train.py": GUARDED})
 
     def run(*options):
-        env = {**os.environ, "PYTHONPATH": str(STANDIN), "PORTPROOF_DEVICE": "standin"}
+        env = {**os.environ, "PYTHONPATH": str(STANDIN_FOLDER), "PORTPROOF_DEVICE": "standin"}
         command = [sys.executable, "train.py", *options]
         return subprocess.run(
             command, cwd=project, env=env, capture_output=True, text=True, check=True

@@ -18,7 +18,7 @@ impl Project {
     pub(super) fn forks_of(&self, file: usize, needs: &[bool]) -> Vec<Fork> {
         let own = self.graph.node(file, TOP);
         let ways = Ways::search(&self.graph, &self.roots_of(file), |edge| {
-            !needs[edge.from()] && self.graph.is_open(edge) && (!edge.is_presumed || edge.from() == own)
+            !needs[edge.from()] && self.graph.is_open(edge) && edge.counts_for(own)
         });
         let mut steps = ways.steps_into(|node| needs[node]);
         // Where the import of a module needs CUDA, its parts add nothing.

@@ -37,6 +37,11 @@ impl Edge {
         self.to as Node
     }
 
+    /// Whether it counts in a run of the script whose top is `start`. Only that script's unused definitions do.
+    pub fn counts_for(&self, start: Node) -> bool {
+        !self.is_presumed || self.from() == start
+    }
+
     pub fn placed(self, at: TextSize) -> Self {
         Self { at, ..self }
     }

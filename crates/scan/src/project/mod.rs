@@ -87,6 +87,11 @@ impl Project {
         self.files.binary_search_by(|file| file.path.as_str().cmp(path)).ok()
     }
 
+    /// The target has a GPU, and one that does not answer to the name `cuda`.
+    fn has_other_gpu(&self) -> bool {
+        matches!(self.target, Target::Mps | Target::Xpu)
+    }
+
     /// Whether the README starts it with `python -m`, which puts the project's folder on the path and not the file's.
     pub fn is_run_as_module(&self, file: usize) -> bool {
         self.readme.modules.contains(&self.files[file].module().replace('/', "."))

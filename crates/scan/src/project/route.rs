@@ -1,8 +1,8 @@
 //! Chooses the route of each entry point, and puts the scan together.
 
+use portproof_model::Result;
 use portproof_model::facts::Place;
 use portproof_model::scan::{EntryPoint, Route, Scan, Unread};
-use portproof_model::{Result, Target};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -128,8 +128,7 @@ impl Project {
             let settings = placed.iter().filter(|it| it.node.is_none() && it.impact.asks_for_action());
             obstacles.extend(settings.filter(|it| self.may_get_device_from(file, &reach, it.file, it.hit)));
         }
-        let has_gpu = matches!(self.target, Target::Mps | Target::Xpu);
-        if obstacles.is_empty() && has_gpu && !traits().any(|traits| traits.selects_target) {
+        if obstacles.is_empty() && self.has_other_gpu() && !traits().any(|traits| traits.selects_target) {
             // It runs, but some of it, or all, gets off the CPU only by way of CUDA.
             let picks_device = traits().any(|traits| traits.picks_device);
             obstacles.extend(in_state(State::Guarded).filter(|placed| {

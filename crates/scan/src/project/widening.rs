@@ -4,7 +4,6 @@
 //! its data. So the tests in front of a script's moves are widened to any GPU all together, or not
 //! at all if some line behind them has no fix.
 
-use portproof_model::Target;
 use portproof_model::scan::{FixSafety, Impact};
 use rayon::prelude::*;
 use ruff_text_size::TextRange;
@@ -100,7 +99,7 @@ fn is_blocker(hit: &Hit) -> bool {
 impl Project {
     /// Sets the part and the fix of the hits concerned. `placed` is sorted.
     pub(super) fn widen(&self, placed: &mut Vec<Placed>, entry: Option<usize>) {
-        let has_gpu = matches!(self.target, Target::Mps | Target::Xpu);
+        let has_gpu = self.has_other_gpu();
         if has_gpu && placed.iter().any(|it| is_move(it.hit)) {
             let starts = entry.map_or_else(|| self.start_files(), |file| vec![file]);
             let index = Index::new(self, placed);
@@ -145,7 +144,7 @@ impl<'a> Index<'a> {
     fn survey(&self, start: usize) -> Option<Survey> {
         let Project { graph, files, .. } = self.project;
         let roots = self.project.roots_of(start);
-        let is_followed = |edge: &Edge| !edge.is_presumed || edge.from() == graph.node(start, TOP);
+        let is_followed = |edge: &Edge| edge.counts_for(graph.node(start, TOP));
         let finds_device = |node| files[graph.file_of(node)].outline.traits.selects_target;
         let runs =
             Ways::search_until(graph, &roots, |edge| is_followed(edge) && graph.is_open(edge), finds_device);
@@ -203,7 +202,7 @@ impl<'a> Index<'a> {
     fn is_opened(&self, node: Node, runs: &Ways) -> bool {
         let graph = &self.project.graph;
         self.guards.get(&node).is_some_and(|guard| {
-            guard.questions.is_empty() || {
+            !guard.asks() || {
                 let behind = Ways::search(graph, &[node], |edge| {
                     let is_new = !edge.is_presumed && runs.order(edge.to()).is_none();
                     is_new && (graph.is_open(edge) || self.guards.contains_key(&edge.to()))

@@ -129,7 +129,7 @@ impl<'a> Reader<'a> {
         let guard = openings.iter().enumerate().find_map(|(index, it)| Some((index, it.as_ref()?)));
         if let Some((index, opening)) = guard.filter(|_| arms.len() == 2) {
             let (taken, skipped) = (arms[1 - index].body, arms[index].body);
-            let sides = Sides { taken, skipped, block: blocks[index], asks: !opening.questions.is_empty() };
+            let sides = Sides { taken, skipped, block: blocks[index], asks: opening.asks() };
             rules::fallbacks::open_branch(self, branch, &sides);
         }
         if takes_rest {
@@ -261,9 +261,12 @@ impl<'a> Reader<'a> {
             reader.within(blocks[1], |reader| reader.visit_expr(&choice.orelse));
         });
         if matches!(truth, Truth::Yes | Truth::No) {
-            let skipped = blocks[usize::from(truth == Truth::Yes)];
-            self.note_guard(skipped, self.opening(&choice.test, truth == Truth::No));
-            rules::fallbacks::open_choice(self, expr, choice, truth, skipped);
+            let (arms, index) = ([&*choice.body, &*choice.orelse], usize::from(truth == Truth::Yes));
+            let opening = self.opening(&choice.test, truth == Truth::No);
+            let asks = opening.as_ref().is_some_and(Opening::asks);
+            self.note_guard(blocks[index], opening);
+            let sides = Sides { taken: arms[1 - index], skipped: arms[index], block: blocks[index], asks };
+            rules::fallbacks::open_choice(self, expr, &sides);
         }
     }
 
@@ -293,6 +296,11 @@ fn is_main_guard(test: &Expr) -> bool {
 
 pub(super) fn leaves(body: &[Stmt]) -> bool {
     matches!(body.last(), Some(Stmt::Return(_) | Stmt::Continue(_)))
+}
+
+/// Those of every arm, without what they hold.
+pub fn statements_in(branch: &StmtIf) -> impl Iterator<Item = &Stmt> {
+    branch.body.iter().chain(branch.elif_else_clauses.iter().flat_map(|clause| &clause.body))
 }
 
 pub fn value_of(statement: &Stmt) -> Option<&Expr> {

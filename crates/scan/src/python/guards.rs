@@ -4,6 +4,7 @@ use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCompare, Stmt, StmtIf, UnaryOp};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
+use super::branches::statements_in;
 use super::outline::BlockId;
 use super::slot::Slot;
 use super::syntax::{boolean, device_kind, elements, integer, last_name, mentions, method, string};
@@ -26,6 +27,11 @@ impl Opening {
         Self { questions: vec![question], has_switch: false }
     }
 
+    /// It asks the machine or a tensor, and not just a switch.
+    pub fn asks(&self) -> bool {
+        !self.questions.is_empty()
+    }
+
     fn and(mut self, other: Self) -> Self {
         self.questions.extend(other.questions);
         Self { has_switch: self.has_switch || other.has_switch, ..self }
@@ -39,7 +45,6 @@ fn all(mut parts: impl Iterator<Item = Option<Opening>>) -> Option<Opening> {
 impl Reader<'_> {
     /// What lets `test` come out as `wanted` on the target. Nothing, if widening is not enough.
     pub fn opening(&self, test: &Expr, wanted: bool) -> Option<Opening> {
-        let truth = if wanted { self.truth(test) } else { self.truth(test).not() };
         match test {
             Expr::UnaryOp(negated) if negated.op == UnaryOp::Not => self.opening(&negated.operand, !wanted),
             Expr::BoolOp(chain) => {
@@ -50,16 +55,26 @@ impl Reader<'_> {
                     parts.flatten().reduce(Opening::and)
                 }
             }
-            _ if truth == Truth::Installed => None,
-            _ if truth != Truth::No => (!self.describes_cuda(test)).then(Opening::default),
-            Expr::Compare(comparison) => self.comparison_opening(comparison, wanted),
-            _ if wanted && self.question(test).is_some() => self.question(test).map(Opening::of),
-            _ => match self.switch(test) {
-                Some(name) => ((self.truth_by_name(name) == Truth::No) == wanted).then_some(Opening::SWITCH),
-                // No hit stands at the call of a function of the file's own, so that test is left to the user.
-                None if wanted && self.is_own_predicate(test) => Some(Opening::of(test.range())),
-                None => self.answers.get(self.text(test)).filter(|_| wanted).cloned(),
+            _ => match self.truth(test).not_if(!wanted) {
+                Truth::No => self.part_opening(test, wanted),
+                Truth::Installed => None,
+                _ => (!self.describes_cuda(test)).then(Opening::default),
             },
+        }
+    }
+
+    /// For a test without `and`, `or` or `not`, which does not come out as `wanted`.
+    fn part_opening(&self, test: &Expr, wanted: bool) -> Option<Opening> {
+        if let Expr::Compare(comparison) = test {
+            return self.comparison_opening(comparison, wanted);
+        }
+        match (self.question(test), self.switch(test)) {
+            (Some(question), _) if wanted => Some(Opening::of(question)),
+            (_, Some(name)) => ((self.truth_by_name(name) == Truth::No) == wanted).then_some(Opening::SWITCH),
+            _ if !wanted => None,
+            // No hit stands at the call of a function of the file's own, so that test is left to the user.
+            _ if self.is_own_predicate(test) => Some(Opening::of(test.range())),
+            _ => self.answers.get(self.text(test)).cloned(),
         }
     }
 
@@ -84,8 +99,7 @@ impl Reader<'_> {
         if let Some(listed) = elements(side) {
             return listed.iter().find_map(|it| self.cuda_named_by(it));
         }
-        let made = side.as_call_expr().filter(|call| self.names.is(&call.func, "torch.device"));
-        let name = made.and_then(|call| call.arguments.args.first()).unwrap_or(side);
+        let name = self.names.inside_device(side);
         (device_kind(string(name)?) == Some("cuda")).then(|| name.range())
     }
 
@@ -104,8 +118,7 @@ impl Reader<'_> {
     }
 
     fn is_own_predicate(&self, test: &Expr) -> bool {
-        let property = self.class.zip(self.text(test).strip_prefix("self."));
-        property.is_some_and(|it| self.properties.contains_key(&it))
+        self.property_truth(test).is_some()
             || test.as_call_expr().is_some_and(|call| self.predicates.contains_key(self.text(&*call.func)))
     }
 
@@ -206,9 +219,7 @@ impl Reader<'_> {
             let mut targets = statement.as_assign_stmt().into_iter().flat_map(|assign| &assign.targets);
             targets.any(|target| self.switch(target).is_some())
         };
-        let clauses = branch.elif_else_clauses.iter().map(|clause| &clause.body);
-        let mut arms = std::iter::once(&branch.body).chain(clauses);
-        arms.any(|arm| arm.iter().any(assigns))
+        statements_in(branch).any(assigns)
             || self.aborts(&branch.body) && !self.text(&*branch.test).contains("is_cuda")
     }
 }

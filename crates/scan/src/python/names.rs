@@ -105,6 +105,12 @@ impl<'a> Names<'a> {
     pub fn is(&self, expr: &Expr, name: &str) -> bool {
         self.qualified(expr).is_some_and(|qualified| qualified == name)
     }
+
+    /// The `name` of `torch.device(name)`, and anything else as it is.
+    pub fn inside_device<'e>(&self, expr: &'e Expr) -> &'e Expr {
+        let made = expr.as_call_expr().filter(|call| self.is(&call.func, "torch.device"));
+        made.and_then(|call| call.arguments.args.first()).unwrap_or(expr)
+    }
 }
 
 /// Star imports and `%run` bring these in unseen.

@@ -39,7 +39,7 @@ impl Truth {
         strongest.into_iter().find(|&truth| self == truth || other == truth).unwrap_or(Self::Yes)
     }
 
-    fn not_if(self, negate: bool) -> Self {
+    pub(super) fn not_if(self, negate: bool) -> Self {
         if negate { self.not() } else { self }
     }
 }
@@ -85,8 +85,7 @@ impl Reader<'_> {
         if test.as_name_expr().is_some_and(|name| self.names.optional.contains(name.id.as_str())) {
             return Truth::Installed;
         }
-        let own = self.class.zip(self.text(test).strip_prefix("self."));
-        if let Some(&known @ (Truth::Yes | Truth::No)) = own.and_then(|own| self.properties.get(&own)) {
+        if let Some(known @ (Truth::Yes | Truth::No)) = self.property_truth(test) {
             return known;
         }
         match (self.value(test), self.names.qualified(test).as_deref()) {
@@ -99,6 +98,11 @@ impl Reader<'_> {
             (_, Some("torch.cuda.is_available")) => Truth::Yes,
             _ => last_name(test).map_or(Truth::Unknown, |name| self.truth_by_name(name)),
         }
+    }
+
+    /// For `self.name`, where that is a property of the class being read.
+    pub(super) fn property_truth(&self, test: &Expr) -> Option<Truth> {
+        self.properties.get(&(self.class?, self.text(test).strip_prefix("self.")?)).copied()
     }
 
     pub(super) fn truth_by_name(&self, name: &str) -> Truth {
@@ -216,8 +220,7 @@ impl Reader<'_> {
                 misses.fold(Truth::Yes, Truth::and).not()
             };
         }
-        let inner = literal.as_call_expr().filter(|call| self.names.is(&call.func, "torch.device"));
-        match string(inner.and_then(|call| call.arguments.args.first()).unwrap_or(literal)) {
+        match string(self.names.inside_device(literal)) {
             Some("gpu" | "nccl") => self.off_unless_rocm(),
             text => text.and_then(device_kind).map_or(Truth::Unknown, |kind| self.is_device(kind)),
         }

@@ -12,7 +12,7 @@ use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Hit};
 use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
-use crate::python::branches::value_of;
+use crate::python::branches::{statements_in, value_of};
 use crate::python::outline::BlockId;
 use crate::python::slot::Slot;
 use crate::python::syntax::{
@@ -48,10 +48,10 @@ pub const SKIPPED_MOVE: Rule = Rule {
 /// The kind of device that a call of the helper's `pick` stands for.
 const PICKED: &str = "picked";
 
-/// The arms of a branch that a test for CUDA divides.
-pub struct Sides<'a> {
-    pub taken: &'a [Stmt],
-    pub skipped: &'a [Stmt],
+/// The two arms, statements or expressions, that a test for CUDA divides.
+pub struct Sides<Arm> {
+    pub taken: Arm,
+    pub skipped: Arm,
     /// Of the skipped arm.
     pub block: BlockId,
     /// The test asks the machine or a tensor, and not just a switch.
@@ -75,7 +75,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
 }
 
 /// A move is not skipped if the arm that the target takes makes it too.
-pub fn excuse(reader: &mut Reader, skipped: TextRange, taken: TextRange) {
+fn excuse(reader: &mut Reader, skipped: TextRange, taken: TextRange) {
     let (code, taken) = (reader.code(), reader.text(taken));
     reader.hits.retain(|hit| {
         let is_made = || {
@@ -90,11 +90,8 @@ pub fn excuse(reader: &mut Reader, skipped: TextRange, taken: TextRange) {
 
 /// A device that is worked out as the program runs, such as `args.device`, and may well be CUDA.
 fn worked_out(reader: &Reader, device: &Expr) -> Option<Hit> {
-    let inner = device.as_call_expr().filter(|call| reader.names.is(&call.func, "torch.device"));
-    let device = inner
-        .filter(|call| call.arguments.len() == 1)
-        .and_then(|call| call.arguments.args.first())
-        .unwrap_or(device);
+    let has_one_argument = device.as_call_expr().is_some_and(|call| call.arguments.len() == 1);
+    let device = if has_one_argument { reader.names.inside_device(device) } else { device };
     let text = reader.text(device);
     let is_value = matches!(device, Expr::Name(_) | Expr::Attribute(_) | Expr::Subscript(_) | Expr::Call(_));
     let is_unknown = is_value && named_device(reader, device).is_none() && !mentions(text, &["name"]);
@@ -122,10 +119,9 @@ fn holds_device(name: &str) -> bool {
     name == "dev" || name.to_ascii_lowercase().ends_with("device")
 }
 
-/// `args.device if torch.cuda.is_available() else "cpu"`. `block` is that of the skipped arm.
-pub fn open_choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth, block: BlockId) {
-    let (taken, skipped) =
-        if truth == Truth::No { (&choice.orelse, &choice.body) } else { (&choice.body, &choice.orelse) };
+/// `args.device if torch.cuda.is_available() else "cpu"`.
+pub fn open_choice(reader: &mut Reader, expr: &Expr, sides: &Sides<&Expr>) {
+    let Sides { taken, skipped, block, asks } = *sides;
     excuse(reader, skipped.range(), taken.range());
     let slot = reader.slot(expr);
     let is_for_loading = slot.label() == Some("map_location");
@@ -136,15 +132,13 @@ pub fn open_choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Tru
     let takes_cpu = matches!(named_device(reader, taken), Some((_, "cpu")))
         || integer(taken) == Some(-1) && slot.label() == Some("device");
     if let Some(hit) = worked_out(reader, skipped).filter(|_| is_device && takes_cpu) {
-        let asks =
-            reader.opening(&choice.test, truth == Truth::No).is_some_and(|it| !it.questions.is_empty());
-        reader.report_if(asks && !is_for_loading, Hit::new(&CPU_FALLBACK, choice).fixed_from_within());
+        reader.report_if(asks && !is_for_loading, Hit::new(&CPU_FALLBACK, expr).fixed_from_within());
         reader.report_in(block, hit);
     }
 }
 
 /// `if not torch.cuda.is_available(): args.device = "cpu"`, and its mirror image.
-pub fn open_branch(reader: &mut Reader, branch: &StmtIf, sides: &Sides) {
+pub fn open_branch(reader: &mut Reader, branch: &StmtIf, sides: &Sides<&[Stmt]>) {
     let span = |body: &[Stmt]| body.iter().map(Ranged::range).reduce(TextRange::cover).unwrap_or_default();
     excuse(reader, span(sides.skipped), span(sides.taken));
     let mut named = assignments(sides.skipped).filter(|(name, _)| holds_device(name));
@@ -171,8 +165,7 @@ fn assignments(body: &[Stmt]) -> impl Iterator<Item = (&str, &Expr)> {
 
 /// The string in `"cpu"` or `torch.device("cuda:0")`, with its kind of device.
 fn named_device<'e>(reader: &Reader, expr: &'e Expr) -> Option<(&'e Expr, &'e str)> {
-    let inner = expr.as_call_expr().filter(|call| reader.names.is(&call.func, "torch.device"));
-    let string = inner.and_then(|call| call.arguments.args.first()).unwrap_or(expr);
+    let string = reader.names.inside_device(expr);
     let function = string.as_call_expr().and_then(|call| reader.names.qualified(&call.func));
     if matches!(function.as_deref().and_then(helper_function), Some("pick" | "best")) {
         return Some((string, PICKED));
@@ -211,8 +204,7 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
 }
 
 pub fn branch(reader: &mut Reader, branch: &StmtIf) {
-    let clauses = branch.elif_else_clauses.iter().map(|clause| &clause.body);
-    let values = std::iter::once(&branch.body).chain(clauses).flatten().filter_map(value_of);
+    let values = statements_in(branch).filter_map(value_of);
     let devices: Vec<_> = values.filter_map(|value| named_device(reader, value)).collect();
     let (Some(&(cuda, _)), Some(&(last, kind))) = (
         devices.iter().find(|(_, kind)| *kind == "cuda"),
