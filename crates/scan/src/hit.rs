@@ -4,6 +4,7 @@ use portproof_model::Target;
 use portproof_model::scan::{FixSafety, Impact};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
+use crate::python::facts::Fact;
 use crate::python::outline::BlockId;
 use crate::rules::Rule;
 use crate::tables::Package;
@@ -55,6 +56,10 @@ pub enum When {
     KernelIsNeeded,
     /// Always shown. It calls an extension whose build without CUDA only raises errors.
     OnlyRaises,
+    /// Some script comes both to it and to this.
+    Beside(Fact),
+    /// As `Beside`, but worth a note in any case.
+    NoteUnless(Fact),
 }
 
 #[derive(Debug, Clone)]

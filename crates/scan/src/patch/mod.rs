@@ -91,6 +91,8 @@ fn in_order<'a>(fixes: impl Iterator<Item = &'a Fix>) -> Vec<Edit> {
             .extend(fix.edits.iter().map(|edit| (edit, if edit.text.ends_with('(') { -size } else { size })));
     }
     ranked.sort_by_key(|&(edit, rank)| (edit.range.start(), edit.range.end(), rank));
+    // Two findings may ask for one test to be widened.
+    ranked.dedup_by(|(edit, _), (other, _)| edit == other && !edit.range.is_empty());
     ranked.into_iter().map(|(edit, _)| edit.clone()).collect()
 }
 

@@ -14,6 +14,7 @@ mod imports;
 mod modules;
 mod needs;
 mod overall;
+mod pairs;
 mod plugins;
 mod reach;
 mod route;
@@ -80,7 +81,10 @@ impl Project {
         let readme = Readme::read(&folder);
         plugins::mark(&mut files, &readme);
         let graph = Graph::new(&files, &imports, &runs::runs(&files, &readme));
-        Ok(Self { folder, target, files, imports, graph, readme, gaps, skipped: listing.skipped })
+        let mut project =
+            Self { folder, target, files, imports, graph, readme, gaps, skipped: listing.skipped };
+        project.settle_pairs();
+        Ok(project)
     }
 
     pub fn find(&self, path: &str) -> Option<usize> {

@@ -93,7 +93,7 @@ impl Project {
         Ok(Assessment { scan, placed })
     }
 
-    fn reach_of(&self, file: usize) -> Reach {
+    pub(super) fn reach_of(&self, file: usize) -> Reach {
         let mut reach = Reach::new(&self.graph);
         reach.extend(&self.graph, self.roots_of(file), |module| module == self.graph.node(file, TOP));
         reach

@@ -1,12 +1,12 @@
 //! Walks branches, and works out which of their arms the target takes.
 
 use ruff_python_ast::visitor::Visitor;
-use ruff_python_ast::{BoolOp, Expr, ExprBoolOp, ExprIf, Stmt, StmtIf, StmtMatch};
+use ruff_python_ast::{BoolOp, Expr, ExprBoolOp, ExprIf, MatchCase, Pattern, Stmt, StmtIf, StmtMatch};
 
 use super::Reader;
 use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
-use super::syntax::{last_name, mentions, string};
+use super::syntax::{device_kind, last_name, mentions, string};
 use super::truth::Truth;
 use crate::rules::{self, fallbacks::Sides};
 
@@ -84,6 +84,7 @@ impl<'a> Reader<'a> {
             self.within(MAIN, |reader| reader.visit_body(&branch.body));
             return branch.elif_else_clauses.iter().for_each(|clause| self.visit_body(&clause.body));
         }
+        rules::fallbacks::flagged_move(self, branch);
         let mut arms = self.arms(branch, rest);
         self.settle_first_use(&mut arms);
         let has_else = branch.elif_else_clauses.last().is_some_and(|clause| clause.test.is_none());
@@ -231,15 +232,26 @@ impl<'a> Reader<'a> {
 
     pub(super) fn match_statement(&mut self, choice: &'a StmtMatch) {
         self.visit_expr(&choice.subject);
-        let gate = |case: &ruff_python_ast::MatchCase| {
-            let literal = case.pattern.as_match_value().and_then(|pattern| string(&pattern.value));
-            match literal.and_then(super::syntax::device_kind) {
-                Some(kind) if kind != self.device_name() => Gate::Skipped,
-                _ if self.aborts(&case.body) => Gate::Optional,
-                _ => Gate::Always,
-            }
+        let is_for_others = |case: &MatchCase| {
+            let names = matched_by(&case.pattern);
+            let is_other =
+                |name: &&Expr| string(name).and_then(device_kind).is_some_and(|it| it != self.device_name());
+            !names.is_empty() && names.iter().all(is_other)
+        };
+        let gate = |case: &MatchCase| match () {
+            () if is_for_others(case) => Gate::Skipped,
+            () if self.aborts(&case.body) => Gate::Optional,
+            () => Gate::Always,
         };
         let gates: Vec<Gate> = choice.cases.iter().map(gate).collect();
+        let gives_value =
+            |case: &MatchCase| matches!(case.body.last(), Some(Stmt::Assign(_) | Stmt::Return(_)));
+        if !gates.contains(&Gate::Always)
+            && (gates.contains(&Gate::Optional) || choice.cases.iter().all(gives_value))
+        {
+            let names: Vec<&Expr> = choice.cases.iter().flat_map(|case| matched_by(&case.pattern)).collect();
+            rules::device_names::cases(self, &choice.subject, &names);
+        }
         for (case, block) in choice.cases.iter().zip(self.alternatives(&gates)) {
             self.locate(block, case);
             self.within(block, |reader| reader.visit_body(&case.body));
@@ -282,6 +294,15 @@ impl<'a> Reader<'a> {
                 }
             });
         });
+    }
+}
+
+/// The values in `case "a" | "b"`.
+fn matched_by(pattern: &Pattern) -> Vec<&Expr> {
+    match pattern {
+        Pattern::MatchValue(only) => vec![&only.value],
+        Pattern::MatchOr(any) => any.patterns.iter().flat_map(matched_by).collect(),
+        _ => Vec::new(),
     }
 }
 

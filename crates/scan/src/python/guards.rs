@@ -5,6 +5,7 @@ use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
 use super::branches::statements_in;
+use super::names::is_common;
 use super::outline::BlockId;
 use super::slot::Slot;
 use super::syntax::{boolean, device_kind, elements, integer, last_name, mentions, method, string};
@@ -42,7 +43,7 @@ fn all(mut parts: impl Iterator<Item = Option<Opening>>) -> Option<Opening> {
     parts.try_fold(Opening::default(), |all, part| Some(all.and(part?)))
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     /// What lets `test` come out as `wanted` on the target. Nothing, if widening is not enough.
     pub fn opening(&self, test: &Expr, wanted: bool) -> Option<Opening> {
         match test {
@@ -185,15 +186,39 @@ impl Reader<'_> {
         }
     }
 
-    /// Whether the answer to the test being visited goes into a switch, as in
-    /// `args.cuda = args.cuda and torch.cuda.is_available()`, or vets one.
-    pub fn sets_switch(&mut self, question: &Expr) -> bool {
+    /// The formula around the test being visited, what it is for, and whether it is all of a statement's test.
+    fn formula<'e>(&mut self, question: &'e Expr) -> (&'e Expr, Slot<'a>, bool)
+    where
+        'a: 'e,
+    {
         let formula = self.parents.iter().rev().take_while(|parent| is_logic(parent)).count();
         let inner = self.parents.split_off(self.parents.len() - formula);
         let whole = inner.first().copied().unwrap_or(question);
-        let slot = self.slot(whole);
-        let is_whole_test = self.parents.is_empty();
+        let found = (whole, self.slot(whole), self.parents.is_empty());
         self.parents.extend(inner);
+        found
+    }
+
+    /// Where the answer to the test being visited goes, if that is no on the target.
+    pub fn answer_slot(&mut self, question: &Expr) -> Slot<'a> {
+        let (whole, slot, _) = self.formula(question);
+        let is_widened = self.truth(whole) == Truth::No && self.opening(whole, true).is_some();
+        if is_widened { slot } else { Slot::Other }
+    }
+
+    /// After `found = torch.cuda.is_available()`, `Net(use_cuda=found)` sets a switch as the test itself would.
+    pub(super) fn pass_on_answer(&mut self, variable: &Expr) {
+        let Some(answer) = self.answers.get(self.text(variable)).cloned() else { return };
+        if matches!(self.slot(variable), Slot::Argument(..) | Slot::Named(_)) && self.sets_switch(variable) {
+            let asked = self.hits.iter_mut().filter(|hit| answer.questions.contains(&hit.range));
+            asked.for_each(|hit| hit.sets_switch = true);
+        }
+    }
+
+    /// Whether the answer to the test being visited goes into a switch, as in
+    /// `args.cuda = args.cuda and torch.cuda.is_available()`, or vets one.
+    pub fn sets_switch(&mut self, question: &Expr) -> bool {
+        let (whole, slot, is_whole_test) = self.formula(question);
         // The name may change on its way to the test, as from `options.HP_gpu` to `self.gpu`.
         let is_setting = |name: &str| {
             let last = name.rsplit(['_', '.']).next().unwrap_or(name);
@@ -207,6 +232,11 @@ impl Reader<'_> {
             (Slot::Argument(call, Some("default")), _) => {
                 let mut flags = call.arguments.args.iter().filter_map(string);
                 flags.any(|flag| self.is_switch(&flag.replace('-', "_")))
+            }
+            // The parameter that gets it may well be named like one.
+            (Slot::Argument(call, None), _) => {
+                let is_own = self.names.qualified(&call.func).is_none_or(|name| !is_common(&name));
+                is_own && !slot.is_prose() && !matches!(slot.callee(), Some("format" | "str"))
             }
             _ => slot.label().is_some_and(is_setting),
         };

@@ -1,8 +1,11 @@
 //! Reads one Python file or notebook: runs the rules over its syntax tree and outlines it.
 
 mod attempts;
+pub mod batches;
 pub mod branches;
 mod cells;
+pub mod facts;
+pub mod flags;
 pub mod guards;
 pub mod launches;
 mod loaders;

@@ -3,6 +3,7 @@
 use ruff_text_size::{TextRange, TextSize};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::facts::Fact;
 use super::guards::Opening;
 use crate::choices::Choices;
 
@@ -146,6 +147,7 @@ pub struct Outline {
     pub links: Vec<Link>,
     /// The skipped blocks that would run if the tests in front of them meant any GPU.
     pub guards: Vec<(BlockId, Opening)>,
+    pub facts: Vec<(BlockId, Fact)>,
     pub references: Vec<Reference>,
     /// Dotted names. Leading dots are those of a relative import; `*.x` came from a star import.
     pub paths: Vec<String>,

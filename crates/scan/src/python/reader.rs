@@ -2,10 +2,12 @@
 
 use portproof_model::Target;
 use ruff_python_ast::visitor::{Visitor, walk_expr};
-use ruff_python_ast::{Decorator, Expr, ExprCall, Stmt, StmtFunctionDef};
+use ruff_python_ast::{Comprehension, Decorator, Expr, ExprCall, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::FxHashMap;
 
+use super::batches::{Field, WideParts};
+use super::facts::Fact;
 use super::guards::Opening;
 use super::names::{Meaning, Names, is_common};
 use super::outline::{Block, BlockId, Export, Gate, Link, Outline, Reference, TOP, Usage};
@@ -53,6 +55,10 @@ pub struct Reader<'a> {
     pub(super) properties: FxHashMap<(BlockId, &'a str), Truth>,
     /// The variables that hold the answer to a test for CUDA, by their source text.
     pub(super) answers: FxHashMap<&'a str, Opening>,
+    /// The variables in which the `__getitem__` being read puts a sample together.
+    pub(super) samples: FxHashMap<&'a str, WideParts>,
+    /// The parts of the latest batch that have been given another value.
+    pub(super) replaced_parts: Vec<Field>,
     path_numbers: FxHashMap<String, u32>,
     /// The text defaults of the file's command-line options.
     pub(super) option_defaults: FxHashMap<String, &'a str>,
@@ -81,6 +87,8 @@ impl<'a> Reader<'a> {
             predicates: FxHashMap::default(),
             properties: FxHashMap::default(),
             answers: FxHashMap::default(),
+            samples: FxHashMap::default(),
+            replaced_parts: Vec::new(),
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),
             depth: 0,
@@ -141,6 +149,10 @@ impl<'a> Reader<'a> {
         if applies {
             self.report(hit);
         }
+    }
+
+    pub fn note_fact(&mut self, fact: Fact) {
+        self.outline.facts.push((self.block, fact));
     }
 
     pub fn current(&self) -> Block {
@@ -264,6 +276,9 @@ impl<'a> Reader<'a> {
     fn dotted_name(&mut self, expr: &'a Expr) {
         let Expr::Name(first) = root(expr) else { return };
         rules::api::attribute(self, expr);
+        if !self.answers.is_empty() {
+            self.pass_on_answer(expr);
+        }
         rules::tensor_types::variable(self, expr, &first.id);
         let binding = self
             .names
@@ -329,6 +344,11 @@ impl<'a> Visitor<'a> for Reader<'a> {
 
     fn visit_expr(&mut self, expr: &'a Expr) {
         self.deeper(|reader| reader.expression(expr));
+    }
+
+    fn visit_comprehension(&mut self, part: &'a Comprehension) {
+        self.loop_head(&part.target, &part.iter);
+        part.ifs.iter().for_each(|test| self.visit_expr(test));
     }
 
     fn visit_annotation(&mut self, _: &'a Expr) {}

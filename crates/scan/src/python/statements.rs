@@ -8,6 +8,7 @@ use ruff_python_ast::{
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::Reader;
+use super::batches::Field;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Definition, Gate, MAIN, TOP, Usage};
 use super::reader::{Deferred, root};
@@ -28,6 +29,7 @@ impl<'a> Reader<'a> {
             Stmt::ImportFrom(import) => self.import_from(import),
             Stmt::Assign(assign) => self.assignment(&assign.targets, &assign.value),
             Stmt::AnnAssign(assign) => {
+                rules::device_names::annotation(self, &assign.annotation);
                 if let Some(value) = &assign.value {
                     self.assignment(std::slice::from_ref(&assign.target), value);
                 }
@@ -48,8 +50,29 @@ impl<'a> Reader<'a> {
                 rules::device::demand(self, &assert.test, self.truth(&assert.test));
                 self.visit_expr(&assert.test);
             }
+            Stmt::For(repeat) => {
+                self.loop_head(&repeat.target, &repeat.iter);
+                self.visit_body(&repeat.body);
+                self.visit_body(&repeat.orelse);
+            }
+            Stmt::Return(result) if self.is_making_sample() => {
+                let parts = result.value.as_deref().map(|sample| self.wide_parts(sample));
+                rules::batches::sample(self, parts.unwrap_or_default());
+                walk_stmt(self, statement);
+            }
+            Stmt::Expr(work) => {
+                self.visit_expr(&work.value);
+                let passed = work.value.as_call_expr().into_iter().flat_map(|call| &call.arguments.args);
+                passed.for_each(|it| self.forget_batch(it));
+            }
             _ => walk_stmt(self, statement),
         }
+    }
+
+    pub(super) fn loop_head(&mut self, target: &'a Expr, source: &'a Expr) {
+        self.visit_expr(source);
+        self.visit_expr(target);
+        self.bind_loop_variable(target, source);
     }
 
     /// At the top of the module, and under no condition.
@@ -136,13 +159,23 @@ impl<'a> Reader<'a> {
             rules::assignment(self, target, value);
             let assigned = self.assigned(target, value);
             self.note_answer(target, value, assigned);
+            if self.is_making_sample() {
+                self.note_sample(target, value);
+            }
             match target {
                 Expr::Name(name) => self.bind(&name.id, Meaning::Value(assigned)),
                 Expr::Attribute(_) => match assigned {
                     Value::Unknown => drop(self.names.attributes.remove(self.text(target))),
                     known => drop(self.names.attributes.insert(self.text(target), known)),
                 },
-                _ => self.visit_expr(target),
+                _ => {
+                    self.visit_expr(target);
+                    if assigned == Value::Batch(Field::Whole) {
+                        self.bind_batch(target, Field::Whole);
+                    }
+                    let item = target.as_subscript_expr();
+                    item.into_iter().for_each(|item| self.replace_part(&item.value, Field::at(&item.slice)));
+                }
             }
         }
     }
@@ -285,7 +318,11 @@ impl<'a> Reader<'a> {
         let defaults =
             function.parameters.iter_non_variadic_params().filter_map(|with| with.default.as_deref());
         defaults.for_each(|default| self.visit_expr(default));
+        let annotations = function.parameters.iter().filter_map(|parameter| parameter.annotation());
+        annotations.for_each(|annotation| rules::device_names::annotation(self, annotation));
         let outer = self.function.replace(function);
+        self.samples.clear();
+        self.replaced_parts.clear();
         let declared_outside = std::mem::take(&mut self.names.declared_global);
         self.names.enter();
         for parameter in function.parameters.iter() {

@@ -4,6 +4,7 @@ use ruff_python_ast::{Expr, ExprCall, Number};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
+use super::batches::Field;
 use super::names::Meaning;
 use super::syntax::{elements, keyword, last_name, method, string};
 use super::truth::Truth;
@@ -29,6 +30,15 @@ pub enum Value {
     /// A tensor made from an array of unknown type.
     FromArray,
     HostTensor,
+    /// An image as it was read, which becomes float64 when divided.
+    Pixels,
+    /// One of Python's own.
+    Float,
+    Loader,
+    /// `enumerate` of a loader.
+    NumberedLoader,
+    /// A batch from a loader or a part of one, still on the host and of its samples' type.
+    Batch(Field),
 }
 
 #[rustfmt::skip]
@@ -64,10 +74,28 @@ impl Reader<'_> {
             Expr::Attribute(_) => {
                 self.names.attributes.get(self.text(expr)).copied().unwrap_or(Value::Unknown)
             }
-            Expr::Subscript(item) => self.widest([&*item.value]),
+            Expr::Subscript(item) => match self.value(&item.value) {
+                Value::Batch(Field::Whole) => {
+                    let part = Field::at(&item.slice).or(item.slice.is_name_expr().then_some(Field::Each));
+                    part.filter(|it| !self.replaced_parts.contains(it)).map_or(Value::Unknown, Value::Batch)
+                }
+                kept @ (Value::Batch(_)
+                | Value::Pixels
+                | Value::Array64
+                | Value::Tensor64
+                | Value::FromArray) => kept,
+                _ => Value::Unknown,
+            },
             _ if is_joined_path(expr) && self.are_cpp_files(std::slice::from_ref(expr)) => Value::CppSources,
+            Expr::BinOp(operation) if operation.op.is_div() && operation.right.is_number_literal_expr() => {
+                match self.value(&operation.left) {
+                    Value::Pixels => Value::Array64,
+                    kept @ (Value::Array64 | Value::Tensor64 | Value::FromArray | Value::Float) => kept,
+                    _ => Value::Unknown,
+                }
+            }
             Expr::BinOp(operation) => self.widest([&*operation.left, &*operation.right]),
-            Expr::Call(call) => self.result(call),
+            Expr::Call(call) => self.loader_result(call).unwrap_or_else(|| self.result(call)),
             Expr::List(list) if self.are_cpp_files(&list.elts) => Value::CppSources,
             _ => Value::Unknown,
         }
@@ -100,6 +128,13 @@ impl Reader<'_> {
     fn result(&self, call: &ExprCall) -> Value {
         match self.names.qualified(&call.func).as_deref() {
             Some("torch.cuda.is_available") => Value::CudaProbe,
+            Some("cv2.imread" | "imageio.imread" | "imageio.v2.imread" | "skimage.io.imread") => {
+                Value::Pixels
+            }
+            Some("cv2.cvtColor" | "cv2.resize" | "torch.autograd.Variable") => {
+                call.arguments.args.first().map_or(Value::Unknown, |image| self.value(image))
+            }
+            None if last_name(&call.func) == Some("float") && call.func.is_name_expr() => Value::Float,
             Some("torch.utils.cpp_extension.load" | "torch.utils.cpp_extension.load_inline") => {
                 Value::Compiled
             }
@@ -107,7 +142,9 @@ impl Reader<'_> {
                 match (keyword(call, "dtype"), call.arguments.args.first().map(|data| self.value(data))) {
                     (Some(dtype), _) if self.is_float64(dtype) => Value::Tensor64,
                     (None, Some(Value::Array64)) => Value::Tensor64,
-                    (None, Some(Value::Unknown)) if name == "torch.from_numpy" => Value::FromArray,
+                    (None, Some(Value::Unknown | Value::Pixels)) if name == "torch.from_numpy" => {
+                        Value::FromArray
+                    }
                     _ if keyword(call, "device").is_none() && name == "torch.from_numpy" => Value::HostTensor,
                     _ => Value::Unknown,
                 }
@@ -129,6 +166,11 @@ impl Reader<'_> {
             Some(dtype) => self.array_of(dtype),
             None if matches!(name, "RandomState" | "default_rng") => Value::NumpyGenerator,
             None if MAKES_FLOAT64.contains(&name) => Value::Array64,
+            None if matches!(name, "array" | "asarray")
+                && self.text(&call.arguments).starts_with("(Image.open(") =>
+            {
+                Value::Pixels
+            }
             None if matches!(name, "array" | "arange") && call.arguments.args.iter().any(holds_float) => {
                 Value::Array64
             }

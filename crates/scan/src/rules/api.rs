@@ -163,7 +163,11 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         if let Some(fallback) = fallbacks::asks_for_cpu(reader, expr) {
             return reader.report(fallback);
         }
-        return question(reader, expr, [Edit::replace(expr, name.replace("torch.cuda", HELPER))]);
+        let widen = Edit::replace(expr, name.replace("torch.cuda", HELPER));
+        if !reader.sets_switch(expr) {
+            fallbacks::handed_on(reader, expr, widen.clone());
+        }
+        return question(reader, expr, [widen]);
     }
     reader.report(hit);
 }

@@ -7,6 +7,7 @@ use portproof_model::scan::Impact::{Blocks, Guarded};
 use ruff_python_ast::Expr;
 use ruff_text_size::{Ranged, TextRange};
 
+use super::device_names::{CLOSED_LIST, PARSED};
 use super::edits::{pick, wrap};
 use super::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE};
 use super::{Impacts, Rule, api, python, settings};
@@ -14,10 +15,10 @@ use crate::hit::{Edit, Hit};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::slot::Slot;
-use crate::python::syntax::{device_kind, elements, leading_text, mentions, string as literal};
+use crate::python::syntax::{device_kind, leading_text, mentions, string as literal};
 use crate::python::truth::Truth;
 
-pub const RULES: &[&Rule] = &[&DEVICE, &CPU_FALLBACK, &SKIPPED_MOVE, &CLOSED_LIST, &DEMAND];
+pub const RULES: &[&Rule] = &[&DEVICE, &CPU_FALLBACK, &SKIPPED_MOVE, &CLOSED_LIST, &PARSED, &DEMAND];
 
 pub const DEVICE: Rule = Rule {
     code: "cuda-device",
@@ -27,19 +28,6 @@ pub const DEVICE: Rule = Rule {
     reason: "The first tensor placed on this device raises an error where there is no CUDA.",
     remedy: "Choose the device in one function, from those that are available.",
     example: python("device = torch.device(\"cuda:0\")", "device = torch.device(portproof_device.pick(0))"),
-};
-
-const CLOSED_LIST: Rule = Rule {
-    code: "device-list",
-    title: "Only CUDA and the CPU are allowed",
-    kind: DeviceCall,
-    impacts: Impacts([Some(Blocks), None, Some(Blocks), None]),
-    reason: "The target's device is not in this list, so naming it is an error.",
-    remedy: "Add the device to the list.",
-    example: python(
-        "parser.add_argument(\"--device\", choices=[\"cuda\", \"cpu\"])",
-        "parser.add_argument(\"--device\", choices=[\"cuda\", \"mps\", \"cpu\"])",
-    ),
 };
 
 const DEMAND: Rule = Rule {
@@ -161,30 +149,6 @@ fn whole_string<'e>(reader: &'e Reader, string: &'e Expr) -> &'e Expr {
         parent.start() == string.start() && (is_format || leading_text(parent).is_some())
     };
     reader.parents.iter().rev().take_while(builds_on).last().copied().unwrap_or(string)
-}
-
-/// An option's choices, or a table that is looked up on the spot, with CUDA and the CPU but not the target.
-pub fn list(reader: &mut Reader, expr: &Expr) {
-    let (names, is_closed): (Vec<&Expr>, _) = match expr {
-        Expr::Dict(table) if table.len() <= 4 => {
-            let is_looked_up = reader.parents.last().is_some_and(|it| it.is_subscript_expr());
-            (table.iter_keys().flatten().collect(), is_looked_up)
-        }
-        _ => match elements(expr).filter(|names| names.iter().any(|name| literal(name) == Some("cuda"))) {
-            Some(names) => {
-                let slot = reader.slot(expr);
-                (names.iter().collect(), slot.label() == Some("choices") || slot.callee() == Some("Choice"))
-            }
-            None => return,
-        },
-    };
-    let has = |kind| names.iter().any(|name| literal(name) == Some(kind));
-    let is_written_out = names.iter().all(|name| name.is_string_literal_expr());
-    if is_closed && is_written_out && has("cuda") && has("cpu") && !has(reader.device_name()) {
-        let last = names.last().filter(|_| !expr.is_dict_expr());
-        let edit = last.map(|last| Edit::insert(last.end(), format!(", {HELPER}.kind()")));
-        reader.report(Hit::new(&CLOSED_LIST, expr).fix(NeedsReview, edit));
-    }
 }
 
 /// A test that ends the program unless it holds.

@@ -9,10 +9,11 @@ use ruff_text_size::Ranged;
 use super::{Impacts, Rule, python};
 use crate::hit::Hit;
 use crate::python::Reader;
+use crate::python::facts::Fact;
 use crate::python::slot::Slot;
 use crate::python::syntax::{self, keyword};
 
-pub const RULES: &[&Rule] = &[&NCCL, &WRAPPER, &COLLECTIVE, &DATA_PARALLEL];
+pub const RULES: &[&Rule] = &[&NCCL, &WRAPPER, &COLLECTIVE, &DATA_PARALLEL, &super::batches::UNMOVED];
 
 pub const NCCL: Rule = Rule {
     code: "nccl",
@@ -69,6 +70,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             let suits_cpu = reader.target == Target::Cpu && keyword(call, "device_ids").is_none();
             reader.report(Hit::new(&WRAPPER, call).note_if(suits_cpu));
         }
+        Some("DataParallel") => reader.note_fact(Fact::DataParallel),
         Some("FullyShardedDataParallel" | "fully_shard" | "parallelize_module") => {
             reader.report(Hit::new(&WRAPPER, call));
         }

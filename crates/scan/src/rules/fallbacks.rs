@@ -3,20 +3,23 @@
 use portproof_model::scan::FindingKind::DeviceCall;
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use portproof_model::scan::Impact::{ChangesResults, Guarded};
-use ruff_python_ast::{Expr, ExprCall, ExprIf, Stmt, StmtIf};
+use ruff_python_ast::{Expr, ExprCall, ExprIf, ExprSubscript, Stmt, StmtIf};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::device::DEVICE;
 use super::edits::{from_method_name, wrap};
 use super::{Impacts, Rule, python};
-use crate::hit::{Edit, Hit};
+use crate::hit::{Edit, Hit, When};
 use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::branches::{statements_in, value_of};
+use crate::python::facts::{Fact, Word};
+use crate::python::flags;
 use crate::python::outline::BlockId;
 use crate::python::slot::Slot;
 use crate::python::syntax::{
-    boolean, device_kind, integer, keyword, last_name, leading_text, mentions, method, string as literal,
+    boolean, device_kind, elements, integer, keyword, last_name, leading_text, mentions, method,
+    string as literal,
 };
 use crate::python::truth::Truth;
 use crate::python::value::Value;
@@ -74,6 +77,29 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
     reader.report_if(is_move, Hit::new(&SKIPPED_MOVE, from_method_name(call)));
 }
 
+/// `if self.accelerated: x = x.to(device)`, where nothing in this file says what the flag holds.
+pub fn flagged_move(reader: &mut Reader, branch: &StmtIf) {
+    let Some((flag, true)) = flags::tested_by(&branch.test) else { return };
+    let is_move = |call: &ExprCall| match method(call) {
+        Some((_, "cuda")) => true,
+        Some((_, "to")) => mentions(reader.text(&call.arguments), &["dev", "cuda"]),
+        _ => reader.text(&*call.func).ends_with("_device.move"),
+    };
+    let moves = branch.body.iter().filter_map(value_of).filter_map(Expr::as_call_expr).any(is_move);
+    if moves && reader.truth(&branch.test) == Truth::Unknown {
+        reader.note_fact(Fact::MoveBehind(Word::of(flag)));
+    }
+}
+
+/// `Net(accelerated=torch.cuda.is_available())`, given the function's name in that test.
+pub fn handed_on(reader: &mut Reader, probe: &Expr, widen: Edit) {
+    if let Some(flag) = reader.answer_slot(probe).label() {
+        let hit = Hit::new(&CPU_FALLBACK, probe).when(When::Beside(Fact::MoveBehind(Word::of(flag))));
+        let hit = hit.detail(format!("Data moves to the GPU only if `{flag}` is on."));
+        reader.report(hit.fix(NeedsReview, [widen]));
+    }
+}
+
 /// A move is not skipped if the arm that the target takes makes it too.
 fn excuse(reader: &mut Reader, skipped: TextRange, taken: TextRange) {
     let (code, taken) = (reader.code(), reader.text(taken));
@@ -115,7 +141,7 @@ pub fn asks_for_cpu(reader: &Reader, probe: &Expr) -> Option<Hit> {
         .then(|| Hit::new(&CPU_FALLBACK, negated).fix(NeedsReview, [edit]))
 }
 
-fn holds_device(name: &str) -> bool {
+pub fn holds_device(name: &str) -> bool {
     name == "dev" || name.to_ascii_lowercase().ends_with("device")
 }
 
@@ -201,6 +227,32 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
         return false;
     }
     true
+}
+
+/// `["cpu", "cuda"][test]` and `{True: "cuda", False: "cpu"}[test]`.
+pub fn look_up(reader: &mut Reader, item: &ExprSubscript) {
+    let is_on = |key: &Expr| boolean(key).or_else(|| Some(integer(key)? != 0));
+    let (off, on) = match (&*item.value, elements(&item.value)) {
+        (_, Some([off, on])) => (off, on),
+        (Expr::Dict(table), _) if table.len() == 2 => {
+            let value = |state| table.iter().find(|it| it.key.as_ref().and_then(is_on) == Some(state));
+            let Some((off, on)) = value(false).zip(value(true)) else { return };
+            (&off.value, &on.value)
+        }
+        _ => return,
+    };
+    let (taken, skipped) = match reader.truth(&item.slice) {
+        Truth::No => (off, on),
+        Truth::Yes => (on, off),
+        _ => return,
+    };
+    if let (Some((cpu, "cpu")), Some((_, "cuda"))) =
+        (named_device(reader, taken), named_device(reader, skipped))
+    {
+        // Any other test may ask for the CPU.
+        let edit = (reader.value(&item.slice) == Value::CudaProbe).then(|| Edit::replace(cpu, best()));
+        reader.report(Hit::new(&CPU_FALLBACK, item).fix(Safe, edit));
+    }
 }
 
 pub fn branch(reader: &mut Reader, branch: &StmtIf) {

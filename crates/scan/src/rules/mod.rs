@@ -1,8 +1,10 @@
 //! The rules, one file for each family. This file says what a rule is and shows the syntax to each family.
 
 pub mod api;
+pub mod batches;
 pub mod dependencies;
 pub mod device;
+pub mod device_names;
 pub mod distributed;
 mod edits;
 pub mod fallbacks;
@@ -25,6 +27,7 @@ use ruff_text_size::TextRange;
 
 use crate::patch::helper_function;
 use crate::python::Reader;
+use crate::python::facts::Fact;
 use crate::python::truth::Truth;
 
 #[derive(Debug)]
@@ -104,6 +107,7 @@ pub fn is_torch_or_built_on_it(module: &str) -> bool {
 pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, name: &str) {
     reader.outline.traits.scripts_code |= name == "torch.jit.script";
     transfers::call(reader, call, name);
+    batches::call(reader, call, name);
     fallbacks::call(reader, call);
     tensor_types::call(reader, call, name);
     precision::call(reader, call, name);
@@ -123,10 +127,14 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         precision::name(reader, expr, name);
         versions::name(reader, expr, name);
         api::name(reader, expr, name);
-    } else if matches!(helper_function(name), Some("pick" | "best" | "move"))
-        || settings::finds_device(reader, expr, name)
-    {
+    } else if matches!(helper_function(name), Some("pick" | "best" | "move")) {
         reader.outline.traits.picks_device = true;
+    } else if settings::finds_device(reader, expr, name) {
+        reader.outline.traits.picks_device = true;
+        // The collators of `transformers` make float32 of Python's floats.
+        if name.contains("lightning") || name.starts_with("accelerate") {
+            reader.note_fact(Fact::TrainerMovesBatches);
+        }
     }
 }
 
@@ -143,9 +151,13 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
     match expr {
         Expr::Attribute(_) => api::attribute(reader, expr),
         Expr::BinOp(operation) => api::arithmetic(reader, operation),
-        Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => device::list(reader, expr),
+        Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => device_names::list(reader, expr),
         Expr::Lambda(_) => system::lambda(reader, expr),
-        Expr::Subscript(item) => system::subscript(reader, item),
+        Expr::Subscript(item) => {
+            system::subscript(reader, item);
+            fallbacks::look_up(reader, item);
+            device_names::subscript(reader, item);
+        }
         _ => {}
     }
 }
@@ -153,6 +165,7 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
     api::import(reader, path, range);
     system::import(reader, path, range);
+    device_names::import(reader, path);
 }
 
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {

@@ -8,10 +8,12 @@ use ruff_text_size::{Ranged, TextRange};
 
 use super::edits::{from_method_name, wrap};
 use super::{Impacts, Rule, python};
-use crate::hit::{Edit, Hit};
-use crate::patch::HELPER;
+use crate::hit::{Edit, Hit, When};
+use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
+use crate::python::batches::Field;
 use crate::python::branches::value_of;
+use crate::python::facts::Fact;
 use crate::python::slot::Slot;
 use crate::python::syntax::{is_off, keyword, last_name, mentions, method, string};
 use crate::python::truth::Truth;
@@ -91,7 +93,7 @@ const FLOAT64: Rule = Rule {
     example: python("total = losses.double().sum()", "total = losses.cpu().double().sum()"),
 };
 
-const ARRAY64: Rule = Rule {
+pub const ARRAY64: Rule = Rule {
     code: "float64-transfer",
     title: "Float64 moved to the device",
     kind: Precision,
@@ -141,6 +143,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         ("", Some((_, "register_buffer"))) => buffer(reader, call),
         ("", Some((receiver, "cuda"))) => transfer(reader, call, receiver),
         ("", Some((receiver, "to"))) if moves_only(reader, call) => transfer(reader, call, receiver),
+        _ if helper_function(name) == Some("move") => {
+            call.arguments.args.first().into_iter().for_each(|moved| transfer(reader, call, moved));
+        }
         _ => {}
     }
 }
@@ -185,21 +190,32 @@ fn moves_only(reader: &Reader, call: &ExprCall) -> bool {
 
 fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
     let hit = Hit::new(&ARRAY64, call).fix(NeedsReview, wrap(receiver, "narrow"));
+    let too_late = "If this is float64, the conversion that follows comes too late.";
     match reader.value(receiver) {
         Value::Tensor64 => reader.report(hit),
         Value::FromArray if is_narrowed_afterwards(reader) => {
             reader.report(hit.detail("The conversion that follows suggests float64, and comes too late."));
         }
+        Value::Batch(field) if is_narrowed_afterwards(reader) => {
+            reader.report(hit.when(When::NoteUnless(Fact::WideSample(field))).detail(too_late));
+        }
+        Value::Batch(field) if !sorts_by_type(reader, field) => {
+            reader.report(hit.when(When::Beside(Fact::WideSample(field))));
+        }
         Value::Unknown if is_narrowed_afterwards(reader) && may_be_wide(reader.text(receiver)) => {
-            reader.report(
-                hit.impact(Note).detail("If this is float64, the conversion that follows comes too late."),
-            );
+            reader.report(hit.impact(Note).detail(too_late));
         }
         Value::FromArray => {
             reader.report(Hit::new(&ARRAY64, call).impact(Note).detail("The array's type is not known."))
         }
         _ => {}
     }
+}
+
+/// A loop over the parts of a batch may give float64 a treatment of its own.
+fn sorts_by_type(reader: &Reader, field: Field) -> bool {
+    field == Field::Each
+        && reader.function.is_some_and(|it| mentions(reader.text(it), &["float64", "double"]))
 }
 
 /// Torch's own constructors make float32, and what was narrowed needs it no more.

@@ -1,8 +1,10 @@
 //! Small projects in, findings, routes and patches out.
 
 mod bad_input;
+mod batches;
 mod choices;
 mod dependencies;
+mod device_names;
 mod entries;
 mod extensions;
 mod findings;

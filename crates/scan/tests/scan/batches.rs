@@ -1,0 +1,99 @@
+//! What a data set hands out decides whether its batches can move.
+
+use portproof_model::Target;
+use portproof_model::scan::Route;
+
+use crate::patches::apply;
+use crate::{alarms, check, check_for, project, scan, scan_folder};
+
+fn data(body: &str) -> String {
+    let body = body.replace('\n', "\n        ");
+    format!("import cv2\nclass Data:\n    def __getitem__(self, i):\n        {body}\n")
+}
+
+fn train(body: &str) -> String {
+    format!("import torch\nfrom data import Data\nloader = DataLoader(Data())\n{body}\n")
+}
+
+const PAIR: &str = "return np.zeros(3), i";
+const MOVES_X: &str = "for x, y in loader:\n    x.to(device)";
+
+#[test]
+fn float64_in_a_sample_stops_the_move_of_that_part() {
+    for (sample, moves) in [
+        (PAIR, MOVES_X),
+        (PAIR, "for x, y in loader:\n    x.to(device).float()"),
+        (PAIR, "for i, (x, y) in enumerate(tqdm(loader)):\n    x.view(-1).to(device)"),
+        (PAIR, "for batch in loader:\n    batch[0].to(device)"),
+        (PAIR, "for batch in loader:\n    x, y = batch; x.to(device)"),
+        (PAIR, "for batch in loader:\n    [part.to(device) for part in batch]"),
+        (PAIR, "x, y = next(iter(loader))\nx.to(device)"),
+        ("return float(i), i", MOVES_X),
+        ("return cv2.imread(i)[:, :, ::-1] / 255, i", MOVES_X),
+        ("return torch.from_numpy(np.random.rand(3)), i", MOVES_X),
+        ("return np.ones(3)", "for x in loader:\n    x.to(device)"),
+        ("return {'x': np.ones(3)}", "for b in loader:\n    b['x'].to(device)"),
+        ("return dict(x=np.ones(3))", "for b in loader:\n    {k: v.to(device) for k, v in b.items()}"),
+        ("s = {}\ns['x'] = np.ones(3)\nreturn s", "for b in loader:\n    b['y'] = 1; b['x'].to(device)"),
+    ] {
+        let folder = project(&[("data.py", &data(sample)), ("train.py", &train(moves))]);
+        let before = scan_folder(&folder);
+        assert_eq!(alarms(&before), ["train.py:5 float64-transfer"], "{sample} {moves}");
+        assert!(before.findings.iter().any(|it| it.reason.starts_with("The data set in data.py")));
+        apply(folder.path(), true);
+        assert_eq!(scan_folder(&folder).route, Route::Portable, "{sample} {moves}");
+    }
+}
+
+#[test]
+fn other_parts_and_narrowed_ones_may_move() {
+    for (sample, moves) in [
+        (PAIR, "for x, y in loader:\n    y.to(device)"),
+        (PAIR, "for x, y, z in loader:\n    x.to(device)"),
+        (PAIR, "for x, y in loader:\n    x.float().to(device)"),
+        (PAIR, "for x, y in loader:\n    x.to(device, torch.float32)"),
+        (PAIR, "for x, y in loader:\n    x = x.float()\n    x.to(device)"),
+        (PAIR, "for x, y in pairs:\n    x.to(device)"),
+        (PAIR, "for batch in loader:\n    prepare(batch)\n    batch[0].to(device)"),
+        (PAIR, "for x, y in DataLoader(Data(), collate_fn=pad):\n    x.to(device)"),
+        ("return np.zeros(3, np.float32), i", MOVES_X),
+        ("return cv2.imread(i).astype('float32') / 255, i", MOVES_X),
+        ("return self.transform(np.zeros(3)), i", MOVES_X),
+        ("s = {'x': np.ones(3)}\ns = self.transform(s)\nreturn s", "for b in loader:\n    b['x'].to(device)"),
+        ("return {'x': np.ones(3)}", "for b in loader:\n    b['x'] = b['x'].float()\n    b['x'].to(device)"),
+    ] {
+        let scan = scan(&[("data.py", &data(sample)), ("train.py", &train(moves))]);
+        assert_eq!(scan.route, Route::Portable, "{sample} {moves}");
+    }
+}
+
+#[test]
+fn a_data_set_counts_only_for_the_scripts_that_use_it() {
+    let other = format!("import torch\n{MOVES_X}");
+    let scan = scan(&[("data.py", &data(PAIR)), ("train.py", &train(MOVES_X)), ("other.py", &other)]);
+    assert_eq!(alarms(&scan), ["train.py:5 float64-transfer"]);
+}
+
+#[test]
+fn a_trainer_moves_every_part() {
+    let fit = train("import lightning\nlightning.Trainer().fit(model, loader)");
+    assert_eq!(
+        alarms(&scan(&[("data.py", &data(PAIR)), ("train.py", &fit)])),
+        ["data.py:4 float64-transfer"]
+    );
+}
+
+#[test]
+fn data_parallel_moves_no_inputs_on_a_mac() {
+    let code = "model = nn.DataParallel(model)
+for x, y in loader:
+    model(x)  # -> unmoved-batch
+    model(x.to(device))
+    augment(x)
+    if args.cuda:
+        x = x.cuda()
+    model(x)";
+    check(code);
+    check_for(Target::Xpu, "train.py", &code.replace("# -> ", "# "));
+    check("for x, y in loader:\n    model(x)");
+}
