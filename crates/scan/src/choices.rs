@@ -2,14 +2,18 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
+use rustc_hash::FxHashMap;
 
 use crate::files::Source;
-use crate::python::branches::SWITCHES;
+use crate::formula::Scalar;
+use crate::python::branches::names_switch;
 use crate::python::syntax::mentions;
 
 /// A file with more holds data, not settings.
 const MOST_VALUES: usize = 200;
+/// Of a shell variable, which could otherwise double on every line.
+const LONGEST_WORD: usize = 200;
 
 #[rustfmt::skip]
 const CHOOSING_KEYS: &[&str] = &[
@@ -40,13 +44,13 @@ pub struct Choices {
     pub settings: Vec<Setting>,
     /// The files that it names, as written: a base configuration, or a command's script.
     pub cited: Vec<String>,
+    /// Every setting by its key, numbers and flags too.
+    pub values: Vec<(String, Scalar)>,
 }
 
 /// Whether a setting of this name says what is run, as opposed to how fast.
 pub fn is_choosing(key: &str) -> bool {
-    mentions(key, CHOOSING_KEYS)
-        && !mentions(key, SWITCHES)
-        && !mentions(key, &["dtype", "data", "optim", "file"])
+    mentions(key, CHOOSING_KEYS) && !names_switch(key) && !mentions(key, &["dtype", "data", "optim", "file"])
 }
 
 impl Choices {
@@ -58,11 +62,18 @@ impl Choices {
         self.settings.len() + self.cited.len() >= MOST_VALUES
     }
 
+    /// Of a dotted key, the last word is what the code reads.
+    pub fn give(&mut self, key: &str, value: Scalar) {
+        if self.values.len() < MOST_VALUES {
+            self.values.push((plain_key(key.rsplit('.').next().unwrap_or(key)), value));
+        }
+    }
+
     pub fn add(&mut self, key: &str, value: &str) {
         if self.is_full() {
             return;
         }
-        let key = key.trim_start_matches('-').replace('-', "_").to_lowercase();
+        let key = plain_key(key);
         self.cite(value);
         let is_path = value.ends_with(".py") || mentions(&key, IMPORTING_KEYS);
         let name = if is_path { value.trim_end_matches(".py").trim_matches(['.', '/']) } else { value };
@@ -91,6 +102,10 @@ impl Choices {
     }
 }
 
+fn plain_key(written: &str) -> String {
+    written.trim_start_matches('-').replace('-', "_").to_lowercase()
+}
+
 /// YAML, JSON, TOML, INI, Gin, or settings written in Python, where only quoted values count.
 pub fn of_config(source: &Source, is_python: bool) -> Choices {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
@@ -100,11 +115,23 @@ pub fn of_config(source: &Source, is_python: bool) -> Choices {
     let mut choices = Choices::default();
     for (_, line) in source.lines() {
         let line = line.split('#').next().unwrap_or_default();
-        let mut pairs = PAIR.captures_iter(line).filter(|pair| !is_python || !pair[2].is_empty()).peekable();
-        if pairs.peek().is_none() {
+        let mut has_setting = false;
+        for pair in PAIR.captures_iter(line) {
+            let is_code = is_python && pair[2].is_empty();
+            let value = match Scalar::parse(&pair[3]) {
+                Scalar::Text(_) if is_code => Scalar::Unknown,
+                _ if pair[0].contains(['[', '(']) => Scalar::Unknown,
+                value => value,
+            };
+            choices.give(&pair[1], value);
+            if !is_code {
+                choices.add(&pair[1], &pair[3]);
+                has_setting = true;
+            }
+        }
+        if !has_setting {
             choices.cite_all(line);
         }
-        pairs.for_each(|pair| choices.add(&pair[1], &pair[3]));
         if choices.is_full() {
             break;
         }
@@ -116,14 +143,43 @@ pub fn of_config(source: &Source, is_python: bool) -> Choices {
 pub fn of_commands(source: &Source) -> Vec<Choices> {
     let mut commands = Vec::new();
     let mut command = String::new();
+    let mut variables = FxHashMap::default();
     for (_, line) in source.lines().filter(|(_, line)| !line.trim_start().starts_with('#')) {
         command = command + " " + line.trim_end().trim_end_matches('\\');
         if !line.trim_end().ends_with('\\') {
-            commands.extend(Some(of_command(&std::mem::take(&mut command))).filter(|it| !it.is_empty()));
+            let whole = expand(&std::mem::take(&mut command), &mut variables);
+            commands.extend(Some(of_command(&whole)).filter(|it| !it.is_empty()));
         }
     }
     commands.truncate(MOST_VALUES);
+    // A line that only sets a variable is no run of its own, if a command takes the value.
+    let started = commands.iter().filter(|it| !it.cited.is_empty()).flat_map(|it| &it.settings);
+    let taken: Vec<String> = started.map(|it| it.value.clone()).collect();
+    commands.retain(|it| {
+        !it.cited.is_empty() || !matches!(&it.settings[..], [only] if taken.contains(&only.value))
+    });
     commands
+}
+
+/// Fills in the shell variables that earlier lines gave one plain word, and takes note if this line gives one.
+fn expand(line: &str, variables: &mut FxHashMap<String, String>) -> String {
+    static USE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)\$(?:\{(\w+)\}|(\w+))").expect("a valid pattern"));
+    let value_of = |used: &Captures| {
+        let name = used.get(1).or(used.get(2)).map_or("", |name| name.as_str());
+        variables.get(name).map_or(&used[0], String::as_str).to_owned()
+    };
+    let line = USE.replace_all(line, value_of).into_owned();
+    let statement = line.split(" #").next().unwrap_or_default().trim().trim_start_matches("export ");
+    if let Some((name, value)) = statement.split_once('=').filter(|(name, _)| !name.contains(' ')) {
+        let value = value.trim().trim_matches(['"', '\'']);
+        if value.len() < LONGEST_WORD && !value.is_empty() && !value.contains([' ', '$', '`']) {
+            variables.insert(name.to_owned(), value.to_owned());
+        } else {
+            variables.remove(name);
+        }
+    }
+    line
 }
 
 /// One for each value that a README gives for a placeholder such as `MODEL_NAME`, on its line or in a list below.
@@ -162,8 +218,18 @@ fn of_command(command: &str) -> Choices {
             index.checked_sub(1).map(|before| words[before]).filter(|it| it.len() > 1 && it.starts_with('-'));
         match word.split_once('=').or(flag.filter(|it| !it.contains('=')).zip(Some(word))) {
             Some((key, value)) if !value.starts_with('-') && !key.contains(['(', '<']) => {
-                choices.add(key, value.trim_matches(['"', '\'']));
+                let value = value.trim_matches(['"', '\'']);
+                choices.add(key, value);
+                choices.give(key, Scalar::parse(value));
             }
+            _ if word.starts_with("--")
+                && words
+                    .get(index + 1)
+                    .is_none_or(|next| next.starts_with("--") || next.starts_with(['>', '|', '&', '#'])) =>
+            {
+                choices.give(word, Scalar::Flag(true));
+            }
+            Some((key, value)) if value.parse::<f64>().is_ok() => choices.give(key, Scalar::parse(value)),
             _ => choices.cite_all(word),
         }
     }

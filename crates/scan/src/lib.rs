@@ -6,6 +6,7 @@
 
 mod choices;
 mod files;
+mod formula;
 mod hit;
 mod patch;
 mod project;

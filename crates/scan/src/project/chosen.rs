@@ -9,11 +9,10 @@ use super::runs::{Run, Standing};
 use crate::choices::{Setting, is_choosing};
 use crate::files::{Format, ancestors, file_name, parent, shared_folders};
 use crate::python::outline::{BlockId, Gate, Offer, TOP};
-use crate::python::syntax::mentions;
+use crate::python::syntax::{has_word, mentions};
 
 /// Modules with these in their path have a `forward` too, but are not what gets trained.
-const NOT_MODELS: &[&str] =
-    &["loss", "criteri", "metric", "data", "augment", "transforms", "callback", "lpips"];
+const NOT_MODELS: &[&str] = &["loss", "criteri", "data", "augment", "transforms", "callback", "lpips"];
 
 /// What a loader adds to a setting to find its file: `--model gan` for `gan_model.py`.
 const ROLES: &[&str] = &["_model", "_net", "_network", "_arch", "_trainer"];
@@ -40,9 +39,19 @@ pub fn needy_choices(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<Chosen>
         .iter()
         .enumerate()
         .flat_map(|(index, file)| file.outline.offers.iter().map(move |it| (index, it)));
+    // A word that an offer knows may name a class too. It does not count as one against the script's own word.
+    let words: FxHashSet<&str> =
+        offers.clone().flat_map(|(_, offer)| &offer.arms).map(|(word, _)| word.as_str()).collect();
+    let own = runs.iter().filter(|run| run.standing.is_own()).flat_map(|run| &run.settings);
+    let own_keys: FxHashSet<&str> = own.map(|(it, _)| it.key.as_str()).collect();
+    let is_settled =
+        |it: &Setting| own_keys.contains(it.key.as_str()) && words.contains(it.value.to_lowercase().as_str());
+    let has_say = |run: &&Run| run.standing.is_own() || !run.settings.iter().any(|(it, _)| is_settled(it));
     let at_offers = offers.flat_map(|(file, offer)| winners(votes_at(graph, file, offer, runs)));
     let names = Names::new(files, graph);
-    at_offers.chain(winners(runs.iter().filter_map(|run| names.vote(run)).collect())).collect()
+    at_offers
+        .chain(winners(runs.iter().filter(has_say).filter_map(|run| names.vote(run)).collect()))
+        .collect()
 }
 
 /// The modules and definitions that any run names by a dotted name, a path or a class's name.
@@ -73,14 +82,18 @@ pub fn named_in(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<(usize, Bloc
     blocks
 }
 
-/// Where the README makes the choice, the other configurations have no say. A default breaks a tie.
+/// Where the script's own runs settle the choice, no others have a say. Where the README's make it, the other
+/// configurations have none. A default breaks a tie.
 fn winners(mut votes: Vec<Vote>) -> Vec<Chosen> {
-    if votes.iter().any(|(standing, _)| *standing == Standing::Documented) {
-        votes.retain(|(standing, _)| *standing != Standing::Present);
-    }
     let weight = |(standing, chosen): &Vote| {
         (if *standing == Standing::Default { 3 } else { 2 }) * if chosen.is_some() { 1 } else { -1 }
     };
+    let is_own = |(standing, _): &Vote| standing.is_own();
+    if votes.iter().filter(|vote| is_own(vote)).map(weight).sum::<i32>() != 0 {
+        votes.retain(is_own);
+    } else if votes.iter().any(|(standing, _)| standing.is_documented()) {
+        votes.retain(|(standing, _)| standing.is_documented() || *standing == Standing::Default);
+    }
     let lead: i32 = votes.iter().map(weight).sum();
     let mut seen = FxHashSet::default();
     votes.into_iter().filter_map(|(_, chosen)| chosen).filter(|it| lead >= 0 && seen.insert(it.to)).collect()
@@ -132,13 +145,19 @@ struct Names<'a> {
 impl<'a> Names<'a> {
     fn new(files: &'a [File], graph: &'a Graph) -> Self {
         let loaders = files.iter().flat_map(|file| &file.outline.loaders);
+        let patterns = files.iter().flat_map(|file| &file.outline.loaded_folders);
         let mut names = Self {
             files,
             graph,
             modules: FxHashMap::default(),
             definitions: FxHashMap::default(),
             members: FxHashMap::default(),
-            folders: loaders.map(|loader| loader.within.as_str()).filter(|it| !it.is_empty()).collect(),
+            folders: loaders
+                .map(|loader| &loader.within)
+                .chain(patterns)
+                .map(String::as_str)
+                .filter(|it| !it.is_empty())
+                .collect(),
         };
         for (index, file) in
             files.iter().enumerate().filter(|(_, it)| it.format == Format::Python && !it.is_test())
@@ -146,7 +165,7 @@ impl<'a> Names<'a> {
             let module = file.module();
             names.modules.entry(file_name(module)).or_default().push(index);
             let is_loaded = names.folders.iter().any(|folder| parent(module).ends_with(folder));
-            if is_loaded && !mentions(module, NOT_MODELS) {
+            if is_loaded && may_hold_model(module) {
                 let name = file_name(module).to_lowercase();
                 let word = ROLES.iter().find_map(|role| name.strip_suffix(role)).map(str::to_owned);
                 word.into_iter()
@@ -205,10 +224,10 @@ impl<'a> Names<'a> {
                 .into_iter()
                 .collect();
         }
-        if let Some(file) =
-            self.module(&setting.value).filter(|&it| !package.is_empty() && is_model(&self.files[it]))
-        {
-            return vec![top(file)];
+        let makes_model =
+            |&file: &usize| is_model(&self.files[file]) || self.namesake(file).any(|it| self.needs(it));
+        if let Some(file) = self.module(&setting.value).filter(|_| !package.is_empty()).filter(makes_model) {
+            return self.namesake(file).chain([top(file)]).collect();
         }
         let definitions = self.defining(&setting.value);
         // Of several with one name the nearest is meant, and among equals one that runs.
@@ -220,7 +239,7 @@ impl<'a> Names<'a> {
         let meant = definitions.clone().find(|it| !is_needy(it)).or(definitions.clone().next());
         let is_class_or_path = !package.is_empty() || last.contains(char::is_uppercase);
         let only_measures_or_loads =
-            |file: usize| mentions(&self.files[file].path, &["metric", "eval", "data"]);
+            |file: usize| has_word(&self.files[file].path, &["metric", "eval", "data"]);
         let meant = meant.filter(|it| {
             is_model(&self.files[it.0]) || is_needy(it) && is_class_or_path && !only_measures_or_loads(it.0)
         });
@@ -242,14 +261,14 @@ impl<'a> Names<'a> {
         })
     }
 
-    /// The class that a loader takes from a module: `GanModel` from `gan_model.py`.
+    /// The class that a loader takes from a module: `GanModel` from `gan_model.py`, or one that every such module has.
     fn namesake(&self, file: usize) -> impl Iterator<Item = Node> {
         let bare = |name: &str| name.replace('_', "").to_lowercase();
-        let name = bare(file_name(self.files[file].module()));
-        let definitions = self.files[file].outline.definitions.iter();
-        definitions
-            .filter(move |it| it.class.is_none() && bare(&it.name) == name)
-            .map(move |it| self.graph.node(file, it.block))
+        let definitions = self.files[file].outline.definitions.iter().filter(|it| it.class.is_none());
+        let named = |name: &str| definitions.clone().find(|it| bare(&it.name) == name);
+        let own = bare(file_name(self.files[file].module()));
+        let taken = [own.as_str(), "model", "network", "net", "exp"].into_iter().find_map(named);
+        taken.map(|it| self.graph.node(file, it.block)).into_iter()
     }
 
     /// The settings may leave out the first packages of a name.
@@ -283,5 +302,9 @@ impl<'a> Names<'a> {
 }
 
 fn is_model(file: &File) -> bool {
-    file.passes().next().is_some() && !mentions(&file.path, NOT_MODELS)
+    file.passes().next().is_some() && may_hold_model(&file.path)
+}
+
+fn may_hold_model(path: &str) -> bool {
+    !mentions(path, NOT_MODELS) && !has_word(path, &["metric"])
 }

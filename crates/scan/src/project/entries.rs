@@ -12,7 +12,7 @@ use super::reach::Reach;
 use crate::files::{Format, ancestors, join, parent};
 use crate::hit::Hit;
 use crate::python::outline::{MAIN, TOP};
-use crate::python::syntax::mentions;
+use crate::python::syntax::{has_word, mentions};
 use crate::rules::device::DEVICE;
 
 /// Words in the name of a script that applies a trained model.
@@ -43,7 +43,7 @@ impl Project {
         ["train", "main", "pretrain", "finetune"]
             .iter()
             .any(|start| stem.trim_start_matches("run_").starts_with(start) && !stem.contains("util"))
-            || ["_main", "_train"].iter().any(|end| stem.ends_with(end))
+            || ["_main", "_train", "_pretraining", "_finetuning"].iter().any(|end| stem.ends_with(end))
             || stem.contains("training_script")
             || matches!(stem, "exp_runner" | "plain_train_net")
             || stem == "run" && !has_training_beside()
@@ -160,7 +160,7 @@ impl Project {
     /// For each block, whether it needs CUDA in a run of `file`.
     pub(super) fn needs_of<'n>(&self, file: usize, needs: &'n Needs) -> &'n [bool] {
         let stem = self.files[file].stem();
-        let trains = stem.contains("train") || !mentions(stem, ONLY_APPLY);
+        let trains = stem.contains("train") || !has_word(stem, ONLY_APPLY);
         if trains { &needs.to_train } else { &needs.to_run }
     }
 

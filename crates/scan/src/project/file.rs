@@ -1,6 +1,7 @@
 //! One file, read by the rules for its format.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use portproof_model::Target;
 use portproof_model::scan::Unread;
@@ -10,8 +11,10 @@ use crate::choices::{self, Choices};
 use crate::files::{self, Format, Listed, Source, checksum, unread};
 use crate::hit::Hit;
 use crate::patch::HELPER;
+use crate::python;
+use crate::python::conditions::Conditions;
 use crate::python::outline::{Block, BlockId, Outline};
-use crate::python::{self, syntax::mentions};
+use crate::python::syntax::{has_word, mentions};
 use crate::rules::operators::{self, Operators};
 use crate::rules::{manifests, native, scripts, settings};
 
@@ -42,6 +45,8 @@ pub struct File {
     pub build: Build,
     /// It is the project's part of a run that an installed trainer starts.
     pub is_plugin: bool,
+    /// Read when they are first asked for.
+    pub conditions: OnceLock<Conditions>,
 }
 
 impl File {
@@ -63,6 +68,7 @@ impl File {
             choices: Vec::new(),
             build: Build::NeedsCuda,
             is_plugin: false,
+            conditions: OnceLock::new(),
         }
     }
 
@@ -129,7 +135,7 @@ impl File {
                 if mentions(self.stem(), &["cpu"]) && !source.text.contains("__global__") {
                     self.cpu_code = native::cpu_code(&self.path, source, false);
                 }
-                vec![native::cuda_source(source)]
+                [vec![native::cuda_source(source)], native::removed_headers(source)].concat()
             }
             Format::NativeSource => {
                 let headers = native::headers(source);
@@ -142,7 +148,7 @@ impl File {
                 self.calls_cuda = native::calls_cuda(source, &headers);
                 self.cpu_code = native::cpu_code(&self.path, source, needs_toolkit);
                 self.operators = operators::read(source);
-                headers
+                [headers, native::removed_headers(source)].concat()
             }
             Format::CMake => {
                 self.outline.traits.builds_without_cuda = native::cmake_goes_on_without_cuda(source);
@@ -204,17 +210,18 @@ impl File {
         self.format == Format::Config
             || self.format == Format::Python
                 && !self.is_test()
-                && files::parent(&self.path).split('/').any(is_settings_folder)
+                && (files::parent(&self.path).split('/').any(is_settings_folder)
+                    || matches!(self.stem(), "config" | "configs") && self.passes().next().is_none())
     }
 
     pub fn is_named_like_a_job(&self) -> bool {
-        mentions(self.stem(), &["train", "main", "test", "infer", "finetune"]) || self.stem() == "run"
+        mentions(self.stem(), &["train", "main", "test", "infer", "finetun"]) || self.stem() == "run"
     }
 
     /// The folder of the project that a script belongs to, which lies above `tools` or `scripts`.
     pub fn home(&self) -> &str {
         let is_tool_folder =
-            |folder: &&str| mentions(files::file_name(folder), &["tool", "script", "run", "bin", "cli"]);
+            |folder: &&str| has_word(files::file_name(folder), &["tool", "script", "run", "bin", "cli"]);
         files::ancestors(&self.path).find(|folder| !is_tool_folder(folder)).unwrap_or_default()
     }
 

@@ -5,7 +5,7 @@ use ruff_text_size::TextSize;
 use rustc_hash::FxHashSet;
 
 use super::Project;
-use super::graph::Edge;
+use super::graph::{Edge, Graph};
 use super::reach::Ways;
 use super::route::Judged;
 use crate::hit::Tie;
@@ -15,9 +15,9 @@ const MOST_FORKS: usize = 10;
 
 impl Project {
     /// The last undecided step on each way from `file` to a block that `needs` CUDA.
-    pub(super) fn forks_of(&self, file: usize, needs: &[bool]) -> Vec<Fork> {
+    pub(super) fn forks_of(&self, file: usize, graph: &Graph, needs: &[bool]) -> Vec<Fork> {
         let own = self.graph.node(file, TOP);
-        let ways = Ways::search(&self.graph, &self.roots_of(file), |edge| {
+        let ways = Ways::search(graph, &self.roots_of(file), |edge| {
             !needs[edge.from()] && self.graph.is_open(edge) && edge.counts_for(own)
         });
         let mut steps = ways.steps_into(|node| needs[node]);

@@ -1,10 +1,12 @@
 //! Every block of every file, and which leads to which.
 
+use std::borrow::Cow;
+
 use ruff_text_size::TextSize;
 use rustc_hash::FxHashSet;
 
 use super::File;
-use super::chosen::{self, Chosen};
+use super::chosen::Chosen;
 use super::imports::{Imports, WHOLE};
 use super::needs::Needs;
 use super::runs::Run;
@@ -13,7 +15,7 @@ use crate::python::outline::{BlockId, Definition, Gate, MAIN, TOP};
 pub type Node = usize;
 
 /// Choices inside one another, such as a model, its backbone and a layer of that.
-const DEEPEST_CHOICE: usize = 4;
+const DEEPEST_CHOICE: usize = 5;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Edge {
@@ -48,7 +50,7 @@ impl Edge {
 }
 
 /// Edges grouped by one of their ends.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Adjacency {
     edges: Vec<Edge>,
     starts: Vec<u32>,
@@ -68,14 +70,12 @@ impl Adjacency {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Graph {
     /// Each file's first node, and one more. A file's last node is the module taken whole.
     firsts: Vec<Node>,
     outgoing: Adjacency,
     pub needs: Needs,
-    /// Whatever the settings choose.
-    pub needs_anyway: Needs,
     /// Running it may come to a failing import.
     pub may_fail: Vec<bool>,
     /// Some code outside the tests refers to it.
@@ -93,21 +93,23 @@ impl Graph {
         graph.add_implied_edges(files, &mut edges);
         graph.add_handovers(files, imports, runs, &mut edges);
         graph.connect(files, edges);
-        graph.needs_anyway = graph.needs.clone();
+        graph
+    }
+
+    /// With certain edges to what `choose` finds to be chosen.
+    pub fn with_choices(&self, files: &[File], choose: impl Fn(&Self) -> Vec<Chosen>) -> Cow<'_, Self> {
+        let mut graph = Cow::Borrowed(self);
         // What was chosen may hold a further choice.
         for _ in 0..DEEPEST_CHOICE {
-            let mut chosen = chosen::needy_choices(files, &graph, runs);
-            chosen.retain(|new| graph.chosen.iter().all(|old| old.to != new.to));
+            let mut chosen = choose(&graph);
+            chosen.retain(|new| graph.chosen.iter().all(|old| (old.from, old.to) != (new.from, new.to)));
             if chosen.is_empty() {
                 break;
             }
+            let graph = graph.to_mut();
             let mut edges = std::mem::take(&mut graph.outgoing.edges);
-            edges.extend(
-                chosen
-                    .iter()
-                    .flat_map(|chosen| graph.edges_to(chosen, files))
-                    .map(|edge| Edge { is_chosen: true, ..edge }),
-            );
+            let added = chosen.iter().flat_map(|chosen| graph.edges_to(chosen, files));
+            edges.extend(added.map(|edge| Edge { is_chosen: true, ..edge }));
             graph.chosen.extend(chosen);
             graph.connect(files, edges);
         }
@@ -126,7 +128,7 @@ impl Graph {
         let to = (self.file_of(chosen.to), self.block_of(chosen.to) as BlockId);
         let path = &files[to.0].path;
         if let Some(from) = chosen.from {
-            return vec![self.edge((to.0, self.block_of(from) as BlockId), to, Gate::Always)];
+            return vec![self.edge((self.file_of(from), self.block_of(from) as BlockId), to, Gate::Always)];
         }
         let mut edges = Vec::new();
         for (index, file) in files.iter().enumerate() {

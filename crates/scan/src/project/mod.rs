@@ -19,9 +19,11 @@ mod plugins;
 mod reach;
 mod route;
 mod runs;
+mod switched;
 mod twins;
 mod widening;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use portproof_model::problem::At;
@@ -47,7 +49,10 @@ pub struct Project {
     /// Sorted by path.
     pub files: Vec<File>,
     pub imports: Imports,
+    /// With what most of the project's runs choose.
     graph: Graph,
+    /// Without that, if it is another.
+    unchosen: Option<Graph>,
     readme: Readme,
     gaps: Vec<Unread>,
     skipped: Vec<Unread>,
@@ -80,11 +85,22 @@ impl Project {
         let imports = Imports::resolve(&folder, &mut files, target);
         let readme = Readme::read(&folder);
         plugins::mark(&mut files, &readme);
-        let graph = Graph::new(&files, &imports, &runs::runs(&files, &readme));
+        let runs = runs::runs(&files, &readme);
+        let plain = Graph::new(&files, &imports, &runs);
+        let (graph, unchosen) =
+            match plain.with_choices(&files, |it| chosen::needy_choices(&files, it, &runs)) {
+                Cow::Owned(graph) => (graph, Some(plain)),
+                Cow::Borrowed(_) => (plain, None),
+            };
         let mut project =
-            Self { folder, target, files, imports, graph, readme, gaps, skipped: listing.skipped };
+            Self { folder, target, files, imports, graph, unchosen, readme, gaps, skipped: listing.skipped };
         project.settle_pairs();
         Ok(project)
+    }
+
+    /// What holds whatever the settings choose.
+    fn plain_graph(&self) -> &Graph {
+        self.unchosen.as_ref().unwrap_or(&self.graph)
     }
 
     pub fn find(&self, path: &str) -> Option<usize> {

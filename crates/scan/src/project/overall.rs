@@ -94,7 +94,13 @@ impl Project {
         // If all of the training can move, that breaks a tie.
         let tie_breaker =
             usize::from(main_jobs().next().is_some() && main_jobs().all(|judged| !is_required(&judged)));
-        if main_job_needs_cuda || !required.is_empty() && required.len() * 2 >= principal.len() + tie_breaker
+        let documented =
+            || main_jobs().filter(|it| self.readme.names(&self.files[it.file].path, &self.files));
+        let documented_work_moves = documented().next().is_some() && documented().all(|it| !is_required(&it));
+        if main_job_needs_cuda
+            || !documented_work_moves
+                && !required.is_empty()
+                && required.len() * 2 >= principal.len() + tie_breaker
         {
             return (
                 Route::CudaRequired,

@@ -1,5 +1,7 @@
 //! Chooses the route of each entry point, and puts the scan together.
 
+use std::borrow::Cow;
+
 use portproof_model::Result;
 use portproof_model::facts::Place;
 use portproof_model::scan::{EntryPoint, Route, Scan, Unread};
@@ -9,6 +11,7 @@ use rustc_hash::FxHashSet;
 use super::chosen::Chosen;
 use super::graph::Edge;
 use super::reach::{Reach, State, Ways};
+use super::runs::{self, Run};
 use super::widening::Part;
 use super::{Placed, Project, advice};
 use crate::files::unread;
@@ -38,11 +41,13 @@ impl Project {
         let mut placed = self.place_hits(&reach, entry);
         let listed = self.list_findings(&mut placed);
         let files = entry.map_or_else(|| self.entry_files(), |file| vec![file]);
-        let mut judged: Vec<Judged> = files.into_par_iter().map(|file| self.judge(file, &placed)).collect();
+        let runs = runs::runs(&self.files, &self.readme);
+        let mut judged: Vec<Judged> =
+            files.into_par_iter().map(|file| self.judge(file, &placed, &runs)).collect();
         if entry.is_none() && !judged.iter().any(|judged| judged.uses_torch) {
             let mut members = self.library_members();
             members.retain(|&member| judged.iter().all(|judged| judged.file != member));
-            judged.par_extend(members.into_par_iter().map(|file| self.judge(file, &placed)));
+            judged.par_extend(members.into_par_iter().map(|file| self.judge(file, &placed, &runs)));
             judged.sort_by_key(|judged| judged.file);
         }
         judged.retain(|judged| entry.is_some() || judged.uses_torch || self.is_script(judged.file));
@@ -108,7 +113,7 @@ impl Project {
         self.find(gap).is_none_or(|file| self.is_reached(file, reach))
     }
 
-    fn judge(&self, file: usize, placed: &[Placed]) -> Judged {
+    fn judge(&self, file: usize, placed: &[Placed], runs: &[Run]) -> Judged {
         let reach = self.reach_of(file);
         let traits = || {
             (0..self.files.len())
@@ -140,11 +145,15 @@ impl Project {
         let is_doubtful =
             |placed: &Placed| placed.hit.is(&transfers::LOAD) || placed.hit.is(&distributed::NCCL);
         obstacles.sort_by_key(|placed| (placed.impact, is_doubtful(placed), placed.file != file));
-        let mut needs = self.needs_of(file, &self.graph.needs_anyway);
-        let follows_settings = self.roots_needing_cuda(file, needs).is_empty();
-        if follows_settings {
-            needs = self.needs_of(file, &self.graph.needs);
-        }
+        let plain = self.plain_graph();
+        let follows_settings = self.roots_needing_cuda(file, self.needs_of(file, &plain.needs)).is_empty();
+        let may_need_cuda = obstacles.iter().any(|it| it.hit.tie == Tie::Required);
+        let graph = if follows_settings && may_need_cuda {
+            self.graph_of(file, &reach, runs)
+        } else {
+            Cow::Borrowed(plain)
+        };
+        let needs = self.needs_of(file, &graph.needs);
         let needy = self.roots_needing_cuda(file, needs);
         let (route, ways) = if needy.is_empty() {
             let route =
@@ -154,9 +163,7 @@ impl Project {
             let passes = |edge: &Edge| edge.gate < Gate::Skipped && !edge.is_presumed;
             (route, Ways::search_until(&self.graph, &roots, passes, |node| Some(node) == elsewhere))
         } else {
-            let ways = Ways::search(&self.graph, &needy, |edge| {
-                edge.gate == Gate::Always && needs[edge.to()] && (follows_settings || !edge.is_chosen)
-            });
+            let ways = Ways::search(&graph, &needy, |edge| edge.gate == Gate::Always && needs[edge.to()]);
             let order =
                 |placed: &Placed| ways.order(placed.node?).filter(|_| placed.hit.tie == Tie::Required);
             obstacles = placed.iter().filter(|placed| order(placed).is_some()).collect();
@@ -165,17 +172,19 @@ impl Project {
         };
         let way =
             obstacles.first().and_then(|first| first.node).map(|node| ways.to(node)).unwrap_or_default();
-        let chosen = self
-            .graph
+        let chosen = graph
             .chosen
             .iter()
             .find(|chosen| way.iter().any(|edge| edge.is_chosen && edge.to() == chosen.to));
-        let may_need_cuda = needy.is_empty() && obstacles.iter().any(|it| it.hit.tie == Tie::Required);
         let entry = EntryPoint {
             path: self.files[file].path.clone(),
             route,
             deciding: deciding(&obstacles, route),
-            forks: if may_need_cuda { self.forks_of(file, needs) } else { Vec::new() },
+            forks: if may_need_cuda && needy.is_empty() {
+                self.forks_of(file, &graph, needs)
+            } else {
+                Vec::new()
+            },
             import_chain: self.chain(&way),
             stays: route == Route::CudaRequired || needs_several_gpus,
             complete,

@@ -7,12 +7,17 @@ use rustc_hash::FxHashMap;
 use super::File;
 use crate::choices::{self, Choices, Setting};
 use crate::files::{Format, Source, ancestors, file_name, parent, shared_folders};
+use crate::formula::Scalar;
 
 /// Files that one run's settings are gathered from.
 const MOST_BASES: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
+    /// It is a run of the very script whose route is being chosen.
+    Own {
+        is_documented: bool,
+    },
     /// The README gives it, or a script that the README names.
     Documented,
     /// What a script's options are when none is given.
@@ -20,12 +25,69 @@ pub enum Standing {
     Present,
 }
 
+impl Standing {
+    pub fn is_own(self) -> bool {
+        matches!(self, Self::Own { .. })
+    }
+
+    pub fn is_documented(self) -> bool {
+        matches!(self, Self::Documented | Self::Own { is_documented: true })
+    }
+}
+
+/// A setting's value, and the file that gives it.
+pub type Given<'a> = (&'a Scalar, &'a str);
+
+#[derive(Clone)]
 pub struct Run<'a> {
     pub standing: Standing,
+    is_command: bool,
+    /// The command or file itself, then those it builds on, each with its path.
+    parts: Vec<(&'a Choices, &'a str)>,
     /// With those of the files it builds on, and each with the file that holds it.
     pub settings: Vec<(&'a Setting, &'a str)>,
     /// The configuration files among those.
     pub files: Vec<usize>,
+}
+
+impl<'a> Run<'a> {
+    pub fn value_of(&self, key: &str) -> Option<Given<'a>> {
+        self.parts.iter().find_map(|&(part, path)| {
+            agreed(part.values.iter().filter(|(name, _)| name == key).map(|(_, value)| (value, path)))
+        })
+    }
+
+    pub fn starts(&self, script: &File) -> bool {
+        let is_script = |cited: &String| {
+            let cited = cited.trim_start_matches(['.', '/']);
+            script.path.strip_suffix(cited).is_some_and(|start| start.is_empty() || start.ends_with('/'))
+        };
+        self.is_command && self.parts[0].0.cited.iter().any(is_script)
+    }
+}
+
+/// The value that all give. Where they differ, it is not known which is meant.
+pub(super) fn agreed<'a>(mut given: impl Iterator<Item = Given<'a>>) -> Option<Given<'a>> {
+    let (first, path) = given.next()?;
+    Some((if given.all(|(other, _)| other == first) { first } else { &Scalar::Unknown }, path))
+}
+
+/// The same runs, with those of `script` marked as its own: the README's commands for it, or else any,
+/// and the settings in Python that it `picks` among.
+pub fn for_script<'a>(runs: &[Run<'a>], script: &'a File, picks: &[usize]) -> Vec<Run<'a>> {
+    let is_documented = runs.iter().any(|run| run.standing == Standing::Documented && run.starts(script));
+    let mark = |mut run: Run<'a>| {
+        if run.starts(script) && (run.standing == Standing::Documented) == is_documented {
+            let defaults =
+                script.outline.defaults.settings.iter().filter(|it| run.value_of(&it.key).is_none());
+            run.settings.extend(defaults.map(|it| (it, script.path.as_str())).collect::<Vec<_>>());
+            run.standing = Standing::Own { is_documented };
+        } else if !run.is_command && run.files.last().is_some_and(|file| picks.contains(file)) {
+            run.standing = Standing::Own { is_documented: false };
+        }
+        run
+    };
+    runs.iter().cloned().map(mark).collect()
 }
 
 pub struct Readme {
@@ -96,7 +158,7 @@ pub fn runs<'a>(files: &'a [File], readme: &'a Readme) -> Vec<Run<'a>> {
             runs.push(index.run(Standing::Default, &file.outline.defaults, &file.path));
         }
     }
-    runs.retain(|run| !run.settings.is_empty() || !run.files.is_empty());
+    runs.retain(|run| run.is_command || !run.settings.is_empty() || !run.files.is_empty());
     runs
 }
 
@@ -107,9 +169,12 @@ struct Index<'a> {
 
 impl<'a> Index<'a> {
     fn run(&self, standing: Standing, choices: &'a Choices, path: &'a str) -> Run<'a> {
-        let mut run = Run { standing, settings: Vec::new(), files: Vec::new() };
+        let is_command = Format::of(path).is_none_or(|format| format == Format::Shell);
+        let mut run =
+            Run { standing, is_command, parts: Vec::new(), settings: Vec::new(), files: Vec::new() };
         let mut parts = std::collections::VecDeque::from([(choices, path)]);
         while let Some((choices, path)) = parts.pop_front() {
+            run.parts.push((choices, path));
             run.settings.extend(choices.settings.iter().map(|setting| (setting, path)));
             for base in self.cited(choices, path) {
                 let file = &self.files[base];

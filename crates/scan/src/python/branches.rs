@@ -6,15 +6,19 @@ use ruff_python_ast::{BoolOp, Expr, ExprBoolOp, ExprIf, MatchCase, Pattern, Stmt
 use super::Reader;
 use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
-use super::syntax::{device_kind, last_name, mentions, string};
+use super::syntax::{device_kind, has_word, last_name, string};
 use super::truth::Truth;
 use crate::rules::{self, fallbacks::Sides};
 
 /// Words in a condition that chooses between a fast path and a plain one.
 #[rustfmt::skip]
-pub const SWITCHES: &[&str] = &[
+const SWITCHES: &[&str] = &[
     "use_", "enable", "disable", "fused", "flash", "triton", "kernel", "impl", "backend", "fast", "native", "ref",
 ];
+
+pub fn names_switch(text: &str) -> bool {
+    has_word(text, SWITCHES)
+}
 
 pub(super) struct Arm<'a> {
     pub test: Option<&'a Expr>,
@@ -63,8 +67,13 @@ impl<'a> Reader<'a> {
         if gates.iter().filter(|&&gate| gate == Gate::Always).count() < 2 {
             return gates.iter().map(|&gate| self.behind(gate)).collect();
         }
-        let arm =
-            Block { is_conditional: true, follows_state: false, is_for_training: false, ..self.current() };
+        let arm = Block {
+            is_conditional: true,
+            follows_state: false,
+            is_for_training: false,
+            is_else: false,
+            ..self.current()
+        };
         let choice = self.new_block(Block { is_choice: true, ..arm });
         self.link(choice, Gate::Always);
         let block_for = |&gate: &Gate| {
@@ -114,6 +123,7 @@ impl<'a> Reader<'a> {
         for (index, (arm, &block)) in arms.iter().zip(&blocks).enumerate() {
             self.statement = Some(statement);
             self.locate(block, arm.test.unwrap_or(&branch.test));
+            self.outline.blocks[block as usize].is_else |= arm.test.is_none() && block != self.block;
             let is_asked = index == 0 || arm.gate == Gate::Always;
             self.within(if is_asked { self.block } else { block }, |reader| {
                 arm.test.into_iter().for_each(|test| reader.visit_expr(test));
@@ -182,7 +192,7 @@ impl<'a> Reader<'a> {
     fn rest_is_an_arm(&self, arms: &[Arm]) -> bool {
         let Some((last, written)) = arms.split_last() else { return false };
         let mut open = written.iter().filter(|arm| arm.gate == Gate::Always && !arm.aborts).peekable();
-        let is_fallback = |arm: &Arm| arm.test.is_some_and(|test| mentions(self.text(test), SWITCHES));
+        let is_fallback = |arm: &Arm| arm.test.is_some_and(|test| names_switch(self.text(test)));
         open.peek().is_some()
             && open.all(|arm| leaves(arm.body) && (last.gate > Gate::Always || is_fallback(arm)))
     }
@@ -207,7 +217,7 @@ impl<'a> Reader<'a> {
             Expr::Name(flag) if self.names.is_local(&flag.id) => flag.id.as_str(),
             _ => return false,
         };
-        !flag.starts_with("with_") && !mentions(flag, SWITCHES)
+        !flag.starts_with("with_") && !names_switch(flag)
     }
 
     pub(super) fn aborts(&self, body: &[Stmt]) -> bool {
@@ -267,6 +277,7 @@ impl<'a> Reader<'a> {
         let blocks = self.alternatives(&[ladder.step(truth), ladder.step(Truth::Yes)]);
         self.note_state(&choice.test, &blocks);
         blocks.iter().for_each(|&block| self.locate(block, &*choice.test));
+        self.outline.blocks[blocks[1] as usize].is_else |= blocks[1] != self.block;
         self.beneath(expr, |reader| {
             reader.visit_expr(&choice.test);
             reader.within(blocks[0], |reader| reader.visit_expr(&choice.body));

@@ -9,6 +9,7 @@ use ruff_text_size::Ranged;
 use super::Reader;
 use super::outline::{Endings, Loader, TOP, Usage};
 use super::syntax::{elements, keyword, last_name, leading_text, mentions, string};
+use crate::formula::Scalar;
 
 /// Library functions that import whatever a dotted name stands for.
 #[rustfmt::skip]
@@ -62,11 +63,32 @@ impl<'a> Reader<'a> {
         self.outline.loaders.push(Loader { block, at: call.start(), within, goes_deeper, module, loads_all });
     }
 
+    /// `"models/{}.py".format(name)` names the folder that some other call loads from.
+    pub(super) fn note_path_pattern(&mut self, string: &Expr, start: &str) {
+        let folder = start.split(['{', '%']).next().and_then(|it| it.strip_suffix('/'));
+        if let Some(folder) = folder.filter(|_| {
+            ["}.py", "%s.py"].iter().any(|end| self.text(string).trim_end_matches(['"', '\'']).ends_with(end))
+        }) {
+            self.outline.loaded_folders.push(folder.trim_start_matches(['.', '/']).to_owned());
+        }
+    }
+
     fn note_option(&mut self, call: &'a ExprCall) {
-        let flag = call.arguments.args.last().and_then(string);
-        if let Some((flag, default)) = flag.zip(keyword(call, "default").and_then(string)) {
+        let flags = call.arguments.args.iter().filter_map(string);
+        let Some(flag) = flags.rev().max_by_key(|flag| flag.len()) else { return };
+        let default = keyword(call, "default");
+        if let Some(default) = default.and_then(string) {
             self.outline.defaults.add(flag, default);
             self.option_defaults.insert(flag.trim_start_matches('-').replace('-', "_"), default);
+        }
+        // An option that sets another name, or switches something off, leaves that name's value open.
+        match (keyword(call, "dest").and_then(string), keyword(call, "action").and_then(string)) {
+            (Some(name), _) => self.outline.defaults.give(name, Scalar::Unknown),
+            (_, None) => self.outline.defaults.give(flag, default.map_or(Scalar::Unknown, Scalar::of)),
+            (_, Some("store_true")) => {
+                self.outline.defaults.give(flag, default.map_or(Scalar::Flag(false), Scalar::of))
+            }
+            _ => {}
         }
     }
 

@@ -1,6 +1,6 @@
 //! Places where a word chooses between alternatives: a ladder of comparisons, or a dictionary.
 
-use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprDict};
+use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprDict, ExprSubscript};
 use ruff_text_size::Ranged;
 
 use super::Reader;
@@ -9,7 +9,7 @@ use super::outline::{Block, BlockId, Gate, Offer, Usage};
 use super::syntax::{elements, is_dotted_name, last_name, method, string};
 use crate::choices::is_choosing;
 
-const KERNEL_WORDS: &[&str] = &["cuda", "cupy", "flash", "fused", "triton", "xformers", "apex", "native"];
+pub const KERNEL_WORDS: &[&str] = &["cuda", "cupy", "flash", "fused", "triton", "xformers", "apex", "native"];
 
 impl<'a> Reader<'a> {
     /// `arms` are the tests of an `if` with their blocks, less those that the target cannot finish. An `else` has no test.
@@ -46,13 +46,21 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// `{…}[word]`, or `METHODS[word].config.build`, which takes that member of whichever module is chosen.
+    pub(super) fn look_up(&mut self, item: &'a ExprSubscript) {
+        let named = || self.tables.get(&self.definition_named(&item.value)?).copied();
+        let Some(table) = item.value.as_dict_expr().or_else(named) else { return };
+        let members = self.parents.iter().rev().map_while(|parent| parent.as_attribute_expr());
+        let member: String = members.map(|it| format!(".{}", it.attr)).collect();
+        if item.value.is_dict_expr() || !member.is_empty() {
+            self.table(table, &member).into_iter().for_each(|lookup| self.link(lookup, Gate::Always));
+        }
+    }
+
     /// The block for one look-up in a dictionary of classes, functions or dotted names, if it is one.
-    pub(super) fn table(&mut self, table: &'a ExprDict) -> Option<BlockId> {
+    pub(super) fn table(&mut self, table: &'a ExprDict, member: &str) -> Option<BlockId> {
         let has_words = table.iter().all(|item| item.key.as_ref().and_then(string).is_some());
-        if table.len() < 2
-            || !has_words
-            || !table.iter_values().flat_map(parts).any(|part| self.leads_on(part))
-        {
+        if !has_words || !table.iter_values().flat_map(parts).any(|part| self.leads_on(part)) {
             return None;
         }
         let choice = self.new_block(Block { is_choice: true, ..Block::default() });
@@ -63,10 +71,11 @@ impl<'a> Reader<'a> {
             let arm = self.new_block(Block::default());
             self.locate(arm, item);
             self.within(choice, |reader| reader.link(arm, Gate::Always));
-            self.within(arm, |reader| parts(&item.value).iter().for_each(|part| reader.follow(part)));
+            self.within(arm, |reader| parts(&item.value).iter().for_each(|part| reader.follow(part, member)));
             offer.arms.extend(item.key.as_ref().and_then(string).map(|word| (word.to_lowercase(), arm)));
         }
         self.offer(offer);
+        self.tables.insert(lookup, table);
         Some(lookup)
     }
 
@@ -76,10 +85,10 @@ impl<'a> Reader<'a> {
             || self.names.qualified(part).is_some_and(|name| !is_common(&name))
     }
 
-    fn follow(&mut self, part: &Expr) {
+    fn follow(&mut self, part: &Expr, member: &str) {
         match (self.definition_named(part), self.names.qualified(part), string(part)) {
             (Some(block), ..) => self.link(block, Gate::Always),
-            (_, Some(name), _) => self.refer(&name, Usage::Offered, part.range()),
+            (_, Some(name), _) => self.refer(&(name + member), Usage::Offered, part.range()),
             (_, _, Some(name)) if is_dotted_name(name) => self.refer(name, Usage::Offered, part.range()),
             _ => {}
         }

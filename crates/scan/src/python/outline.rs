@@ -3,7 +3,7 @@
 use ruff_text_size::{TextRange, TextSize};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::facts::Fact;
+use super::facts::{Fact, Word};
 use super::guards::Opening;
 use crate::choices::Choices;
 
@@ -41,6 +41,8 @@ pub struct Block {
     pub follows_state: bool,
     /// It is the arm that `self.training` leads to.
     pub is_for_training: bool,
+    /// It is the arm that is left when all tests have failed.
+    pub is_else: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -148,6 +150,8 @@ pub struct Outline {
     /// The skipped blocks that would run if the tests in front of them meant any GPU.
     pub guards: Vec<(BlockId, Opening)>,
     pub facts: Vec<(BlockId, Fact)>,
+    /// The keyword arguments that switch something on, as `dcn=True` does.
+    pub keywords: Vec<(BlockId, Word)>,
     pub references: Vec<Reference>,
     /// Dotted names. Leading dots are those of a relative import; `*.x` came from a star import.
     pub paths: Vec<String>,
@@ -160,6 +164,8 @@ pub struct Outline {
     pub extensions: Vec<String>,
     /// The calls that import a module whose name comes from outside.
     pub loaders: Vec<Loader>,
+    /// The folders in patterns such as `models/{}.py`.
+    pub loaded_folders: Vec<String>,
     pub launches: Vec<Launch>,
     pub offers: Vec<Offer>,
     /// The defaults of its command-line options.

@@ -2,12 +2,12 @@
 
 use portproof_model::Target;
 use ruff_python_ast::visitor::{Visitor, walk_expr};
-use ruff_python_ast::{Comprehension, Decorator, Expr, ExprCall, Stmt, StmtFunctionDef};
+use ruff_python_ast::{Comprehension, Decorator, Expr, ExprCall, ExprDict, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::FxHashMap;
 
 use super::batches::{Field, WideParts};
-use super::facts::Fact;
+use super::facts::{Fact, Word};
 use super::guards::Opening;
 use super::names::{Meaning, Names, is_common};
 use super::outline::{Block, BlockId, Export, Gate, Link, Outline, Reference, TOP, Usage};
@@ -15,6 +15,7 @@ use super::slot::Slot;
 use super::syntax::{is_dotted_name, last_name, leading_text, method};
 use super::truth::Truth;
 use super::value::Value;
+use crate::formula::Scalar;
 use crate::hit::Hit;
 use crate::rules::{self, tensor_types::NamedType};
 
@@ -59,6 +60,8 @@ pub struct Reader<'a> {
     pub(super) samples: FxHashMap<&'a str, WideParts>,
     /// The parts of the latest batch that have been given another value.
     pub(super) replaced_parts: Vec<Field>,
+    /// The dictionaries of classes, functions or modules, by the block for a look-up in each.
+    pub(super) tables: FxHashMap<BlockId, &'a ExprDict>,
     path_numbers: FxHashMap<String, u32>,
     /// The text defaults of the file's command-line options.
     pub(super) option_defaults: FxHashMap<String, &'a str>,
@@ -89,6 +92,7 @@ impl<'a> Reader<'a> {
             answers: FxHashMap::default(),
             samples: FxHashMap::default(),
             replaced_parts: Vec::new(),
+            tables: FxHashMap::default(),
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),
             depth: 0,
@@ -219,9 +223,9 @@ impl<'a> Reader<'a> {
             Expr::If(choice) => return self.conditional_expression(expr, choice),
             Expr::BoolOp(chain) => return self.short_circuit(expr, chain),
             Expr::Call(call) => self.call(expr, call),
-            Expr::Subscript(item) if item.value.is_dict_expr() => {
-                let lookup = item.value.as_dict_expr().and_then(|table| self.table(table));
-                lookup.into_iter().for_each(|lookup| self.link(lookup, Gate::Always));
+            Expr::Subscript(item) => {
+                self.look_up(item);
+                rules::expression(self, expr);
             }
             Expr::StringLiteral(_) | Expr::FString(_) => self.string(expr),
             _ => rules::expression(self, expr),
@@ -257,14 +261,29 @@ impl<'a> Reader<'a> {
             }
         }
         self.note_loading(call, name.as_deref());
+        if name.is_none_or(|name| !is_common(&name)) {
+            let is_on = |value: &Expr| {
+                !value.is_string_literal_expr()
+                    && matches!(Scalar::of(value), Scalar::Flag(true) | Scalar::Filled)
+            };
+            let names = call
+                .arguments
+                .keywords
+                .iter()
+                .filter(|it| is_on(&it.value))
+                .filter_map(|it| it.arg.as_deref());
+            self.outline.keywords.extend(names.map(|name| (self.block, Word::of(name))));
+        }
     }
 
     fn string(&mut self, expr: &'a Expr) {
         let Some(text) = leading_text(expr) else { return };
         rules::string(self, expr, text);
         if is_dotted_name(text) {
-            self.refer(text, Usage::Mention, expr.range());
+            let is_loaded = matches!(self.slot(expr).label(), Some("class_name" | "func_name" | "_target_"));
+            self.refer(text, if is_loaded { Usage::Offered } else { Usage::Mention }, expr.range());
         }
+        self.note_path_pattern(expr, text);
     }
 
     fn own_method(&self, receiver: &Expr, name: &'a str) -> Option<BlockId> {
@@ -276,6 +295,8 @@ impl<'a> Reader<'a> {
     fn dotted_name(&mut self, expr: &'a Expr) {
         let Expr::Name(first) = root(expr) else { return };
         rules::api::attribute(self, expr);
+        self.outline.traits.looks_up_names |=
+            first.id == "__name__" && matches!(self.parents.last(), Some(Expr::Subscript(_)));
         if !self.answers.is_empty() {
             self.pass_on_answer(expr);
         }

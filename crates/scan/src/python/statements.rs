@@ -151,7 +151,7 @@ impl<'a> Reader<'a> {
             return self.bind(&name.id, Meaning::Import(module.into()));
         }
         if let ([Expr::Name(name)], Expr::Dict(table)) = (targets, value)
-            && let Some(lookup) = self.table(table)
+            && let Some(lookup) = self.table(table, "")
         {
             return self.bind(&name.id, Meaning::Definition(lookup));
         }
@@ -262,7 +262,9 @@ impl<'a> Reader<'a> {
         let calls =
             decorators.iter().filter(|it| registers(it)).filter_map(|it| it.expression.as_call_expr());
         let arguments = calls.flat_map(|call| call.arguments.args.iter().chain(keyword(call, "name")));
-        let aliases = arguments.filter_map(string).map(str::to_owned).collect();
+        // A registry may file `model.Net` under `Net`.
+        let aliases =
+            arguments.filter_map(string).filter_map(|it| it.rsplit('.').next()).map(str::to_owned).collect();
         self.outline.definitions.push(Definition {
             name: name.to_string(),
             block,

@@ -82,6 +82,17 @@ pub fn mentions(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| text.contains(word))
 }
 
+/// As [`mentions`], where a word starts: `eval` in `run_eval` and `runEval`, but not in `retrieval`.
+pub fn has_word(text: &str, starts: &[&str]) -> bool {
+    let (bytes, lower) = (text.as_bytes(), text.to_ascii_lowercase());
+    let is_start = |at: usize| {
+        at == 0
+            || !bytes[at - 1].is_ascii_alphabetic()
+            || bytes[at].is_ascii_uppercase() && bytes[at - 1].is_ascii_lowercase()
+    };
+    starts.iter().any(|start| lower.match_indices(start).any(|(at, _)| is_start(at)))
+}
+
 /// Whether `text` reads like `nets.big.Net`.
 pub fn is_dotted_name(text: &str) -> bool {
     let is_name =

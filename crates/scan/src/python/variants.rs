@@ -5,7 +5,7 @@ use ruff_python_ast::{Expr, ExprContext, Stmt};
 use ruff_text_size::TextRange;
 
 use super::Reader;
-use super::branches::{Arm, SWITCHES, leaves, value_of};
+use super::branches::{Arm, leaves, names_switch, value_of};
 use super::names::Meaning;
 use super::offers::compared_with_words;
 use super::outline::{Gate, Usage};
@@ -28,7 +28,7 @@ impl<'a> Reader<'a> {
                 arms.len() == 2
                     && mentions(test, MAIN_JOBS)
                     && !mentions(test, &["pretrain", " and ", "self.training"])
-                    && !mentions(test, SWITCHES)
+                    && !names_switch(test)
             }
             (Some(_), 2..) => {
                 let written = &arms[..arms.len() - 1];
@@ -48,7 +48,8 @@ impl<'a> Reader<'a> {
             let name = first.test.and_then(|test| self.text(test).strip_suffix(ending));
             name.is_some_and(|name| self.names.declared_global.contains(name))
         };
-        let (unset, set) = match (asks(" is None"), asks(" is not None")) {
+        let is_first_use = first.test.is_some_and(|test| self.makes_own_worker(test, first.body));
+        let (unset, set) = match (is_first_use || asks(" is None"), asks(" is not None")) {
             (true, _) => (first, second),
             (_, true) => (second, first),
             _ => return,
@@ -61,6 +62,18 @@ impl<'a> Reader<'a> {
         {
             set.gate = set.gate.max(Gate::Optional);
         }
+    }
+
+    /// `if getattr(self, "model", None) is None:` or `if not hasattr(self, "model"):`, and then `self.model = …`.
+    fn makes_own_worker(&self, test: &Expr, body: &[Stmt]) -> bool {
+        let test = self.text(test);
+        let asks = test.starts_with("getattr(self,") && test.ends_with(" is None")
+            || test.starts_with("not hasattr(self,")
+            || test.ends_with(" not in self.__dict__");
+        let is_asked_for = |name: &str| {
+            name.strip_prefix("self.").is_some_and(|name| test.split(['"', '\'']).nth(1) == Some(name))
+        };
+        asks && self.workers_made_in(body).any(is_asked_for)
     }
 
     /// On import, one setting picks which version of the file's definitions exists. With none of them, the
@@ -130,9 +143,8 @@ impl<'a> Reader<'a> {
 
     fn follow_one_setting(&self, arms: &[Arm]) -> bool {
         let setting = |arm: &Arm| Some(self.text(compared_with_words(arm.test?)?.0));
-        setting(&arms[0]).is_some_and(|first| {
-            !mentions(first, SWITCHES) && arms.iter().all(|arm| setting(arm) == Some(first))
-        })
+        setting(&arms[0])
+            .is_some_and(|first| !names_switch(first) && arms.iter().all(|arm| setting(arm) == Some(first)))
     }
 }
 

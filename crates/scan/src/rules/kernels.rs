@@ -192,6 +192,9 @@ fn shows_its_ending(reader: &Reader, file: &Expr) -> bool {
 /// Build scripts call `CUDAExtension` through aliases and wrappers, which keep a telling name.
 fn note_extension(reader: &mut Reader, call: &ExprCall) {
     let callee = last_name(&call.func).unwrap_or_default();
+    // Whatever it is called, torch gives a `.cu` source to nvcc.
+    let is_misnamed = callee == "CppExtension" && mentions(reader.text(&call.arguments), CU_ENDINGS);
+    reader.report_if(is_misnamed, Hit::new(&EXTENSION_BUILD, call));
     let builds = callee.ends_with("xtension") && callee != "CppExtension" || callee.ends_with("_ext");
     // A script that calls nvcc for one module may build others from plain C or Cython.
     let is_plain = || {
@@ -199,7 +202,7 @@ fn note_extension(reader: &mut Reader, call: &ExprCall) {
             && call.arguments.find_argument_value("sources", 1).is_some_and(Expr::is_list_expr)
             && !mentions(reader.text(call), &[".cu", "cuda", "gpu"])
     };
-    if builds && !is_plain() && mentions(reader.code(), &["cudaextension", "nvcc"]) {
+    if is_misnamed || builds && !is_plain() && mentions(reader.code(), &["cudaextension", "nvcc"]) {
         let name = call.arguments.find_argument_value("name", 0);
         let text = name.and_then(|name| reader.text_value(name)).map(str::to_owned);
         reader.outline.traits.computes_extension_name |= name.is_some() && text.is_none();

@@ -187,6 +187,23 @@ pub fn headers(source: &Source) -> Vec<Hit> {
     outside_conditionals(source, &HEADER, (&["#if"], "#endif"), is_cuda)
 }
 
+/// torch 1.11 dropped its old C library, which was before MPS came. Two of the headers live on.
+pub fn removed_headers(source: &Source) -> Vec<Hit> {
+    let is_removed = |line: &str| {
+        let header = line.strip_prefix("#include").unwrap_or_default().trim_start_matches([' ', '<', '"']);
+        (header.starts_with("th/") || header.starts_with("thc/"))
+            && !mentions(header, &["thcatomics", "thcdeviceutils"])
+    };
+    let explain = |hit: Hit| {
+        let hit = hit.detail("This header exists only before torch 1.11.");
+        hit.remedy("Delete the line if nothing uses it, or else port the file to ATen.")
+    };
+    outside_conditionals(source, &super::versions::REMOVED, (&["#if"], "#endif"), is_removed)
+        .into_iter()
+        .map(explain)
+        .collect()
+}
+
 /// torch's own CUDA headers are often copied from a template, and then never used.
 pub fn calls_cuda(source: &Source, headers: &[Hit]) -> bool {
     let is_torchs = |hit: &Hit| mentions(&source.text[hit.range], &["aten/cuda/", "c10/cuda/"]);

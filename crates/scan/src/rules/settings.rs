@@ -80,6 +80,9 @@ fn setting(key: &str, value: &str, for_trainer: bool, range: TextRange, target: 
     match key {
         "attn_implementation" if value.starts_with("flash_attention") => hit(&FEATURE),
         "load_in_4bit" | "load_in_8bit" | "use_flash_attention_2" if is_on => hit(&FEATURE),
+        "backend" if value == "cupy" => {
+            hit(&FEATURE).map(|hit| hit.remedy("Use the library's plain backend, such as `torch`."))
+        }
         "optim" if mentions(&value, &["paged_", "8bit", "apex"]) => hit(&FEATURE),
         "mixed_precision" if matches!(value.as_str(), "fp16" | "bf16") => hit(&precision::MIXED),
         _ if key.ends_with("dtype") && matches!(value.as_str(), "float16" | "bfloat16" | "fp16" | "bf16") => {
@@ -138,8 +141,10 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
     let for_trainer =
         callee.ends_with("Trainer") || callee.ends_with("TrainingArguments") || callee == "Fabric";
     for keyword in &call.arguments.keywords {
-        let Some(key) =
-            keyword.arg.as_deref().filter(|key| for_trainer || key.len() > 9 || is_gpu_option(key))
+        let Some(key) = keyword
+            .arg
+            .as_deref()
+            .filter(|key| for_trainer || key.len() > 9 || *key == "backend" || is_gpu_option(key))
         else {
             continue;
         };
@@ -225,7 +230,7 @@ pub fn config(source: &Source, target: Target) -> Vec<Hit> {
     let is_relevant = for_trainer
         || mentions(
             &source.text,
-            &["cuda", "gpu", "dtype", "nccl", "nvidia", "flash_att", "8bit", "4bit", "slurm"],
+            &["cuda", "cupy", "gpu", "dtype", "nccl", "nvidia", "flash_att", "8bit", "4bit", "slurm"],
         );
     if is_relevant { entries(source).filter_map(check).collect() } else { Vec::new() }
 }

@@ -342,3 +342,25 @@ fn an_extension_may_be_built_into_a_folder_without_python() {
     }
     assert_ne!(route("from net.native import version"), CudaRequired);
 }
+
+#[test]
+fn a_cpp_extension_with_a_cuda_source_needs_cuda() {
+    let scan = scan(&[
+        (
+            "ops/setup.py",
+            "from torch.utils.cpp_extension import CppExtension\nCppExtension('Align', ['a.cpp', 'a.cu'])",
+        ),
+        ("train.py", "import torch\nimport Align\nAlign.run()"),
+    ]);
+    assert_eq!(scan.route, Route::CudaRequired);
+    assert!(crate::alarms(&scan).contains(&"ops/setup.py:2 extension-build".to_owned()));
+}
+
+#[test]
+fn headers_that_torch_has_dropped_are_reported() {
+    let code =
+        "#include <TH/TH.h>\n//#include <TH/THBlas.h>\n#include <THC/THCAtomics.cuh>\n#include \"THC/THC.h\"";
+    let scan = crate::scan_for(Target::Rocm, &[("a.cpp", code)]);
+    let removed = scan.findings.iter().filter(|it| it.code == "removed-api");
+    assert_eq!(removed.map(|it| it.line).collect::<Vec<_>>(), [1, 4]);
+}

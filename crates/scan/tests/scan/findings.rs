@@ -388,3 +388,8 @@ sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])";
     crate::check_for(portproof_model::Target::Cpu, "train.py", code);
     check(&code.replace("# ->", "#"));
 }
+
+#[test]
+fn a_cupy_backend_is_an_option_for_cuda() {
+    check("Node(backend='cupy')  # -> cuda-feature\nNode(backend='torch')");
+}

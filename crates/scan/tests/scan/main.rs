@@ -14,6 +14,7 @@ mod patches;
 mod properties;
 mod reference;
 mod routes;
+mod switches;
 mod widening;
 
 use std::path::Path;

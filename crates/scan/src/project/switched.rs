@@ -1,0 +1,155 @@
+//! Finds the arms that need CUDA and that a script's own settings, or a keyword on the way there, switch on.
+
+use std::borrow::Cow;
+
+use super::chosen::{self, Chosen};
+use super::graph::{Edge, Graph, Node};
+use super::reach::{Reach, State, Ways};
+use super::runs::{self, Given, Run, agreed};
+use super::{File, Project};
+use crate::files::Format;
+use crate::formula::{Formula, Scalar};
+use crate::python::branches::names_switch;
+use crate::python::conditions;
+use crate::python::facts::Word;
+use crate::python::offers::KERNEL_WORDS;
+use crate::python::outline::{Gate, TOP};
+use crate::python::syntax::{has_word, mentions};
+
+/// Settings that change how fast a model runs or what is done around it, and that the user is free to change.
+#[rustfmt::skip]
+const NOT_THE_MODEL: &[&str] = &[
+    "torch", "pytorch", "amp", "fp16", "half", "sync", "abn", "norm", "gpu", "distributed", "parallel", "optim", "eval", "test",
+    "valid", "metric", "vis", "log", "save", "bench", "export",
+];
+
+/// Calls that pass one keyword, beyond which the rest are not followed.
+const MOST_CALLS: usize = 100;
+
+/// An arm that needs CUDA, in a block that does not.
+struct Turn<'a> {
+    from: Node,
+    to: Node,
+    condition: &'a Formula,
+}
+
+impl Project {
+    /// With what the runs of `script` choose, where they have a say, and with the project's choices elsewhere.
+    pub(super) fn graph_of(&self, script: usize, reach: &Reach, runs: &[Run]) -> Cow<'_, Graph> {
+        let crossings = self.imports.crossings[script].iter();
+        let mut picks: Vec<usize> = crossings
+            .filter(|it| it.from != TOP && self.files[it.file].is_settings())
+            .map(|it| it.file)
+            .collect();
+        picks.retain(|&file| self.files[file].stem() != "__init__");
+        picks.dedup();
+        let file = &self.files[script];
+        if !file.is_named_like_a_job() && !runs.iter().any(|run| run.starts(file)) {
+            return Cow::Borrowed(&self.graph);
+        }
+        let runs = runs::for_script(runs, file, if picks.len() > 1 { &picks } else { &[] });
+        self.plain_graph().with_choices(&self.files, |graph| {
+            [chosen::needy_choices(&self.files, graph, &runs), self.switched_on(graph, reach, &runs)].concat()
+        })
+    }
+
+    fn switched_on(&self, graph: &Graph, reach: &Reach, runs: &[Run]) -> Vec<Chosen> {
+        let reached = || self.files.iter().enumerate().filter(|(index, _)| self.is_reached(*index, reach));
+        let defaults: Vec<(&str, Given)> = reached()
+            .flat_map(|(_, file)| {
+                file.outline.defaults.values.iter().map(|(key, it)| (key.as_str(), (it, file.path.as_str())))
+            })
+            .collect();
+        let turns = reached().flat_map(|(index, _)| self.turns_in(index, graph));
+        let open = turns.filter(|turn| reach.of(turn.to) == State::Runs);
+        open.flat_map(|turn| {
+            by_runs(&turn, runs, &defaults).into_iter().chain(self.by_keywords(&turn, graph))
+        })
+        .collect()
+    }
+
+    fn turns_in(&self, index: usize, graph: &Graph) -> Vec<Turn<'_>> {
+        let (file, needs) = (&self.files[index], |block| graph.needs.to_train[graph.node(index, block)]);
+        // A file that was not read whole may be nested beyond the parser's strength.
+        if file.format != Format::Python || !file.gaps.is_empty() {
+            return Vec::new();
+        }
+        let (blocks, links) = (&file.outline.blocks, &file.outline.links);
+        let arms =
+            links.iter().filter(|it| blocks[it.from as usize].is_choice && needs(it.to) && !needs(it.from));
+        let read = || self.source(index).map(|source| conditions::read(source.code())).unwrap_or_default();
+        let is_free =
+            |word: &str| names_switch(word) || mentions(word, KERNEL_WORDS) || has_word(word, NOT_THE_MODEL);
+        // Where a word chooses a model, other rules say who has a say.
+        let is_offered = |arm| {
+            let mut offers = file.outline.offers.iter();
+            offers.any(|it| it.otherwise == Some(arm) || it.arms.iter().any(|(_, block)| *block == arm))
+        };
+        arms.filter(|arm| !is_offered(arm.to))
+            .filter_map(|arm| {
+                let from = links.iter().find(|it| it.to == arm.from).filter(|it| !needs(it.from))?.from;
+                let block = blocks[arm.to as usize];
+                let condition = file.conditions.get_or_init(read).get(&(block.at, block.is_else))?;
+                let (from, to) = (graph.node(index, from), graph.node(index, arm.to));
+                (!condition.has_word(&is_free)).then_some(Turn { from, to, condition })
+            })
+            .collect()
+    }
+
+    /// `ResNet(dcn=True)` takes the arm under `if self.dcn:`, however many calls hand the value on.
+    fn by_keywords(&self, turn: &Turn, graph: &Graph) -> Vec<Chosen> {
+        let is_enough = |key: &&str| {
+            turn.condition.value(&|name| (name == *key).then_some(&Scalar::Filled)).is_on() == Some(true)
+        };
+        let keys = turn.condition.keys();
+        let is_open = turn.condition.value(&|_| None) == Scalar::Unknown;
+        let Some(key) = keys.into_iter().find(is_enough).filter(|_| is_open) else { return Vec::new() };
+        let word = Word::of(key);
+        let calls = self.files.iter().enumerate().flat_map(|(index, file)| {
+            let passing = file.outline.keywords.iter().filter(move |(_, it)| *it == word);
+            passing.map(move |(block, _)| (graph.node(index, *block), file))
+        });
+        let comes_there = |from| {
+            let is_certain =
+                |edge: &Edge| edge.gate == Gate::Always && !graph.block(&self.files, edge.from()).is_choice;
+            Ways::search_until(graph, &[from], is_certain, |node| node == turn.from)
+                .order(turn.from)
+                .is_some()
+        };
+        let chosen = |(from, file): (Node, &File)| Chosen {
+            from: Some(from),
+            to: turn.to,
+            value: key.to_owned(),
+            path: file.path.clone(),
+        };
+        calls.take(MOST_CALLS).filter(|(from, _)| comes_there(*from)).map(chosen).collect()
+    }
+}
+
+/// The script's own commands decide, or else its defaults. Where those leave it open, the configuration files do.
+fn by_runs(turn: &Turn, runs: &[Run], defaults: &[(&str, Given)]) -> Option<Chosen> {
+    let default =
+        |key: &str| agreed(defaults.iter().filter(|(name, _)| *name == key).map(|(_, given)| *given));
+    let vote = |run: Option<&Run>| {
+        let given = |key: &str| run.and_then(|run| run.value_of(key)).or_else(|| default(key));
+        let (key, (value, path)) =
+            turn.condition.keys().into_iter().find_map(|key| Some((key, given(key)?)))?;
+        let is_taken = turn.condition.value(&|key| Some(given(key)?.0)).is_on()?;
+        Some(is_taken.then(|| Chosen {
+            from: Some(turn.from),
+            to: turn.to,
+            value: value.describe(key),
+            path: path.to_owned(),
+        }))
+    };
+    let mut votes: Vec<_> = runs.iter().filter(|run| run.standing.is_own()).map(Some).map(vote).collect();
+    if votes.is_empty() {
+        votes.push(vote(None));
+    }
+    if votes.iter().all(Option::is_none) {
+        votes = runs.iter().filter(|run| !run.files.is_empty()).map(Some).map(vote).collect();
+    }
+    let count = votes.len();
+    let mut taken: Vec<Chosen> = votes.into_iter().flatten().flatten().collect();
+    (taken.len() * 2 >= count && count > 0).then(|| taken.swap_remove(0))
+}

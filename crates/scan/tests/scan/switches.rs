@@ -1,0 +1,185 @@
+//! Routes that depend on the values of one script's own settings.
+
+use portproof_model::scan::Route::{self, CudaRequired, PortableWithChanges};
+
+use crate::{Files, scan, scan_entry};
+
+const NETS: (&str, &str) = (
+    "nets.py",
+    "class Wide:\n    def forward(self):\n        import flash_attn\nclass Plain:\n    def forward(self): ...",
+);
+const IMPORTS: &str = "import torch\nfrom nets import Wide, Plain\n";
+
+fn script(code: &str) -> String {
+    format!("{IMPORTS}if __name__ == '__main__':\n    {}", code.replace('\n', "\n    "))
+}
+
+fn route(train: &str, others: Files) -> Route {
+    scan_entry("train.py", &[&[("train.py", &script(train)[..]), NETS], others].concat()).route
+}
+
+fn route_of_command(train: &str, options: &str) -> Route {
+    route(train, &[("README.md", &format!("python train.py {options}"))])
+}
+
+#[test]
+fn a_condition_is_worked_out_from_the_readmes_command() {
+    for (test, on, off) in [
+        ("args.deform", "--deform", "--seed 1"),
+        ("args.deform", "--deform --seed 1", "--deform False"),
+        ("args.bits < 16", "--bits 4", "--bits=16"),
+        ("args.weight > 0 and not args.frozen", "--weight 0.5 --frozen no", "--weight 0.5 --frozen"),
+        ("args.layer >= 0", "--layer 0", "--layer -1"),
+        ("cfg['head'] is not None", "net.head=wide", "net.head=null"),
+        ("cfg.get('pool', 'max') in ('roi', 'psroi')", "--pool roi", "--pool mean"),
+    ] {
+        let train = format!("if {test}:\n    Wide()");
+        assert_eq!(route_of_command(&train, on), CudaRequired, "{test}");
+        assert_eq!(route_of_command(&train, off), PortableWithChanges, "{test}");
+        let otherwise = format!("Plain() if {test} else Wide()");
+        assert_eq!(route_of_command(&otherwise, on), PortableWithChanges, "{test}");
+    }
+}
+
+#[test]
+fn a_default_holds_until_a_command_or_its_configuration_changes_it() {
+    let train = "p.add_argument('-w', '--weight', default=1.0)\nif args.weight > 0:\n    Wide()";
+    assert_eq!(route(train, &[]), CudaRequired);
+    assert_eq!(route_of_command(train, "--seed 1"), CudaRequired);
+    for options in ["--weight 0", "--weight $WEIGHT", "--weight <weight>", "--weight WEIGHT"] {
+        assert_eq!(route_of_command(train, options), PortableWithChanges, "{options}");
+    }
+    let command = ("README.md", "python train.py --config a.yaml");
+    assert_eq!(route(train, &[command, ("a.yaml", "loss:\n  weight: 0")]), PortableWithChanges);
+    assert_eq!(route(train, &[("README.md", "python other.py --weight 0")]), CudaRequired);
+    let simple = "p.add_argument('--simple', action='store_true')\nPlain() if args.simple else Wide()";
+    assert_eq!(route(simple, &[]), CudaRequired);
+    assert_eq!(route_of_command(simple, "--simple"), PortableWithChanges);
+}
+
+#[test]
+fn without_a_command_most_of_the_configurations_must_agree() {
+    let train = "if cfg.deform:\n    Wide()";
+    let (on, silent) = (("a.yaml", "model: a\ndeform: true"), ("b.yaml", "model: b"));
+    assert_eq!(route(train, &[on]), CudaRequired);
+    assert_eq!(route(train, &[on, silent, ("c.yaml", "model: c\ndeform: false")]), PortableWithChanges);
+    let advice = scan(&[("train.py", &script(train)), NETS, on]).advice;
+    assert!(advice.contains("comes with deform, which a.yaml chooses"), "{advice}");
+}
+
+#[test]
+fn a_switch_for_speed_or_for_side_work_can_be_left_off() {
+    for flag in ["use_deform", "flash", "sync_bn", "eval_map", "fp16"] {
+        let train = format!("if args.{flag}:\n    Wide()");
+        assert_eq!(route_of_command(&train, &format!("--{flag}")), PortableWithChanges, "{flag}");
+    }
+}
+
+#[test]
+fn a_value_that_the_code_changes_is_not_the_setting() {
+    for change in ["args.deform = pick()", "if small():\n    args.deform = False"] {
+        let train = format!("{change}\nif args.deform:\n    Wide()");
+        assert_eq!(route_of_command(&train, "--deform"), PortableWithChanges, "{change}");
+    }
+}
+
+#[test]
+fn a_keyword_is_followed_through_the_calls_that_hand_it_on() {
+    let resnet = "from nets import Wide, Plain
+class Block:
+    def __init__(self, dcn=None):
+        self.with_dcn = dcn is not None
+        self.conv = Plain() if not self.with_dcn else Wide()
+def layer(dcn):
+    return Block(dcn=dcn)
+def plain():
+    return layer(dcn=None)
+def deformable():
+    return layer(dcn=dict(groups=1))
+def unrelated():
+    return log(dcn=True)";
+    for (name, expected) in [("plain", PortableWithChanges), ("deformable", CudaRequired)] {
+        let train = format!("import resnet\nresnet.unrelated()\nresnet.{name}()");
+        assert_eq!(route(&train, &[("resnet.py", resnet)]), expected, "{name}");
+    }
+}
+
+#[test]
+fn each_script_follows_its_own_runs() {
+    let build = format!(
+        "{IMPORTS}def build(c):\n    if c.model == 'Wide':\n        return Wide()\n    else:\n        return Plain()"
+    );
+    let start = script("from build import build\nbuild(c)");
+    let picking = |kind| {
+        script(&format!(
+            "if a:\n    import configs.{kind}1\nelse:\n    import configs.{kind}2\nfrom build import build\nbuild(c)"
+        ))
+    };
+    let by_command: Files = &[
+        ("train_a.py", &start),
+        ("train_b.py", &start),
+        ("a.sh", "kind=Wide\npython train_a.py --model ${kind}\npython train_a.py --model $kind --seed 1"),
+        ("b.sh", "python ./train_b.py --model small"),
+    ];
+    let by_import: Files = &[
+        ("train_a.py", &picking("a")),
+        ("train_b.py", &picking("b")),
+        ("configs/a1.py", "model = 'Wide'"),
+        ("configs/a2.py", "model = 'Wide'"),
+        ("configs/b1.py", "model = 'small'"),
+        ("configs/b2.py", "model = 'small'"),
+    ];
+    for files in [by_command, by_import] {
+        let scan = scan(&[files, &[NETS, ("build.py", &build)]].concat());
+        let routes: Vec<_> = scan.entry_points.iter().map(|it| (it.path.as_str(), it.route)).collect();
+        assert_eq!(routes, [("train_a.py", CudaRequired), ("train_b.py", PortableWithChanges)]);
+    }
+}
+
+#[test]
+fn a_model_is_found_in_the_ways_that_projects_fetch_one() {
+    let model = "class Model:\n    def forward(self):\n        import flash_attn";
+    let exp = "from nets import Wide\nclass Exp:\n    def __init__(self):\n        if getattr(self, 'model', None) is None:\n            self.model = Wide()";
+    let ways: &[(&str, Files)] = &[
+        ("NETS = {'only': Wide}\nNETS[name]()", &[]),
+        (
+            "import a\nMETHODS = {'a': a}\nMETHODS[name].parts.build()",
+            &[
+                ("a/__init__.py", "from . import parts"),
+                ("a/parts.py", "from nets import Wide\ndef build():\n    Wide()"),
+            ],
+        ),
+        ("build(class_name='nets.Wide')", &[]),
+        (
+            "import sys\ngetattr(sys.modules[__name__], name)()",
+            &[("config.py", "settings = {'net': 'Wide'}")],
+        ),
+        (
+            "import importlib\nimportlib.import_module('models.' + name)",
+            &[("models/volumetric.py", model), ("a.json", "{\"arch\": \"volumetric\"}")],
+        ),
+        (
+            "load_source('m', 'models/{}.py'.format(name))",
+            &[("models/wide.py", model), ("config.py", "model = 'wide'")],
+        ),
+        (
+            "load_source('m', args.file)",
+            &[("exps/big.py", exp), ("README.md", "python train.py -f exps/big.py")],
+        ),
+        (
+            "import zoo",
+            &[("zoo.py", &format!("@register('model.Tall')\n{model}")), ("a.yaml", "class: Tall")],
+        ),
+    ];
+    for (train, files) in ways {
+        assert_eq!(route(train, files), CudaRequired, "{train}");
+    }
+}
+
+#[test]
+fn helpers_do_not_outvote_the_documented_training() {
+    let (plain, fused) = (script("Plain()"), script("Wide()"));
+    let files = [NETS, ("main.py", &plain), ("main_large.py", &fused), ("plot.py", &fused)];
+    assert_eq!(scan(&files).route, CudaRequired);
+    assert_eq!(scan(&[&files[..], &[("README.md", "python main.py")]].concat()).route, PortableWithChanges);
+}
