@@ -2,8 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
-use rustc_hash::FxHashMap;
+use regex::Regex;
 
 use crate::files::Source;
 use crate::formula::Scalar;
@@ -11,9 +10,7 @@ use crate::python::branches::names_switch;
 use crate::python::syntax::mentions;
 
 /// A file with more holds data, not settings.
-const MOST_VALUES: usize = 200;
-/// Of a shell variable, which could otherwise double on every line.
-const LONGEST_WORD: usize = 200;
+pub const MOST_VALUES: usize = 200;
 
 #[rustfmt::skip]
 const CHOOSING_KEYS: &[&str] = &[
@@ -97,12 +94,12 @@ impl Choices {
         }
     }
 
-    fn cite_all(&mut self, text: &str) {
+    pub fn cite_all(&mut self, text: &str) {
         text.split(|c: char| !c.is_alphanumeric() && !"_-./+".contains(c)).for_each(|word| self.cite(word));
     }
 }
 
-fn plain_key(written: &str) -> String {
+pub fn plain_key(written: &str) -> String {
     written.trim_start_matches('-').replace('-', "_").to_lowercase()
 }
 
@@ -139,49 +136,6 @@ pub fn of_config(source: &Source, is_python: bool) -> Choices {
     choices
 }
 
-/// One for each line of a script or a README that starts a program or names a file.
-pub fn of_commands(source: &Source) -> Vec<Choices> {
-    let mut commands = Vec::new();
-    let mut command = String::new();
-    let mut variables = FxHashMap::default();
-    for (_, line) in source.lines().filter(|(_, line)| !line.trim_start().starts_with('#')) {
-        command = command + " " + line.trim_end().trim_end_matches('\\');
-        if !line.trim_end().ends_with('\\') {
-            let whole = expand(&std::mem::take(&mut command), &mut variables);
-            commands.extend(Some(of_command(&whole)).filter(|it| !it.is_empty()));
-        }
-    }
-    commands.truncate(MOST_VALUES);
-    // A line that only sets a variable is no run of its own, if a command takes the value.
-    let started = commands.iter().filter(|it| !it.cited.is_empty()).flat_map(|it| &it.settings);
-    let taken: Vec<String> = started.map(|it| it.value.clone()).collect();
-    commands.retain(|it| {
-        !it.cited.is_empty() || !matches!(&it.settings[..], [only] if taken.contains(&only.value))
-    });
-    commands
-}
-
-/// Fills in the shell variables that earlier lines gave one plain word, and takes note if this line gives one.
-fn expand(line: &str, variables: &mut FxHashMap<String, String>) -> String {
-    static USE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?-u)\$(?:\{(\w+)\}|(\w+))").expect("a valid pattern"));
-    let value_of = |used: &Captures| {
-        let name = used.get(1).or(used.get(2)).map_or("", |name| name.as_str());
-        variables.get(name).map_or(&used[0], String::as_str).to_owned()
-    };
-    let line = USE.replace_all(line, value_of).into_owned();
-    let statement = line.split(" #").next().unwrap_or_default().trim().trim_start_matches("export ");
-    if let Some((name, value)) = statement.split_once('=').filter(|(name, _)| !name.contains(' ')) {
-        let value = value.trim().trim_matches(['"', '\'']);
-        if value.len() < LONGEST_WORD && !value.is_empty() && !value.contains([' ', '$', '`']) {
-            variables.insert(name.to_owned(), value.to_owned());
-        } else {
-            variables.remove(name);
-        }
-    }
-    line
-}
-
 /// One for each value that a README gives for a placeholder such as `MODEL_NAME`, on its line or in a list below.
 pub fn of_placeholders(readme: &Source) -> Vec<Choices> {
     let is_placeholder = |span: &&str| {
@@ -207,31 +161,4 @@ pub fn of_placeholders(readme: &Source) -> Vec<Choices> {
         choices
     };
     offered.into_iter().take(MOST_VALUES).map(choose).collect()
-}
-
-fn of_command(command: &str) -> Choices {
-    let mut choices = Choices::default();
-    let words: Vec<&str> =
-        command.split_whitespace().map(|word| word.trim_matches(['"', '\'', '`'])).collect();
-    for (index, word) in words.iter().enumerate() {
-        let flag =
-            index.checked_sub(1).map(|before| words[before]).filter(|it| it.len() > 1 && it.starts_with('-'));
-        match word.split_once('=').or(flag.filter(|it| !it.contains('=')).zip(Some(word))) {
-            Some((key, value)) if !value.starts_with('-') && !key.contains(['(', '<']) => {
-                let value = value.trim_matches(['"', '\'']);
-                choices.add(key, value);
-                choices.give(key, Scalar::parse(value));
-            }
-            _ if word.starts_with("--")
-                && words
-                    .get(index + 1)
-                    .is_none_or(|next| next.starts_with("--") || next.starts_with(['>', '|', '&', '#'])) =>
-            {
-                choices.give(word, Scalar::Flag(true));
-            }
-            Some((key, value)) if value.parse::<f64>().is_ok() => choices.give(key, Scalar::parse(value)),
-            _ => choices.cite_all(word),
-        }
-    }
-    choices
 }

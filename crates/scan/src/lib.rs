@@ -5,6 +5,7 @@
 //! shows the hits that the target reaches and the entry points that cannot do without CUDA.
 
 mod choices;
+mod commands;
 mod files;
 mod formula;
 mod hit;

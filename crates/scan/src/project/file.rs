@@ -8,6 +8,7 @@ use portproof_model::scan::Unread;
 
 use super::builds::Build;
 use crate::choices::{self, Choices};
+use crate::commands;
 use crate::files::{self, Format, Listed, Source, checksum, unread};
 use crate::hit::Hit;
 use crate::patch::HELPER;
@@ -155,7 +156,7 @@ impl File {
                 native::cmake(source)
             }
             Format::Shell => {
-                self.choices = choices::of_commands(source);
+                self.choices = commands::read(source);
                 scripts::script(source, target)
             }
             Format::Container => scripts::script(source, target),

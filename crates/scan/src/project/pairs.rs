@@ -57,9 +57,9 @@ impl Project {
         let met_in = |start: usize| {
             let reach = self.reach_of(start);
             let present: Vec<_> = facts.iter().filter(|(node, _)| reach.of(*node) == State::Runs).collect();
-            let collates = present.iter().any(|(_, fact)| *fact == Fact::OwnCollation);
             let open = waiting.iter().filter(|(_, node, wanted)| {
-                reach.of(*node) != State::Unreached && !(collates && wanted.assumes_plain_batches())
+                reach.of(*node) != State::Unreached
+                    && present.iter().all(|(_, fact)| Some(*fact) != wanted.undone_by())
             });
             let source = |wanted| present.iter().find(|(_, fact)| fact.meets(wanted)).map(|(node, _)| *node);
             open.filter_map(|&(id, _, wanted)| Some((id, self.graph.file_of(source(wanted)?))))

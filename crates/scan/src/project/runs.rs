@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::File;
 use crate::choices::{self, Choices, Setting};
+use crate::commands;
 use crate::files::{Format, Source, ancestors, file_name, parent, shared_folders};
 use crate::formula::Scalar;
 
@@ -41,7 +42,7 @@ pub type Given<'a> = (&'a Scalar, &'a str);
 #[derive(Clone)]
 pub struct Run<'a> {
     pub standing: Standing,
-    is_command: bool,
+    pub is_command: bool,
     /// The command or file itself, then those it builds on, each with its path.
     parts: Vec<(&'a Choices, &'a str)>,
     /// With those of the files it builds on, and each with the file that holds it.
@@ -78,8 +79,11 @@ pub fn for_script<'a>(runs: &[Run<'a>], script: &'a File, picks: &[usize]) -> Ve
     let is_documented = runs.iter().any(|run| run.standing == Standing::Documented && run.starts(script));
     let mark = |mut run: Run<'a>| {
         if run.starts(script) && (run.standing == Standing::Documented) == is_documented {
-            let defaults =
-                script.outline.defaults.settings.iter().filter(|it| run.value_of(&it.key).is_none());
+            let is_given = |key: &str| {
+                let aliases = script.outline.aliases.iter().filter(|it| it.option == key);
+                aliases.map(|it| it.flag.as_str()).chain([key]).any(|flag| run.value_of(flag).is_some())
+            };
+            let defaults = script.outline.defaults.settings.iter().filter(|it| !is_given(&it.key));
             run.settings.extend(defaults.map(|it| (it, script.path.as_str())).collect::<Vec<_>>());
             run.standing = Standing::Own { is_documented };
         } else if !run.is_command && run.files.last().is_some_and(|file| picks.contains(file)) {
@@ -105,7 +109,7 @@ impl Readme {
         let is_readme = |name: &String| name.to_lowercase().split('.').next() == Some("readme");
         let path = names.filter(is_readme).min_by_key(|name| (name.len(), name.clone())).unwrap_or_default();
         let source = Source::load(folder, &path, Format::Config);
-        let read = |source| [choices::of_commands(&source), choices::of_placeholders(&source)].concat();
+        let read = |source| [commands::read(&source), choices::of_placeholders(&source)].concat();
         let after_flag = source.iter().flat_map(|source| source.text.split(" -m ").skip(1));
         let modules = after_flag
             .filter_map(|rest| rest.split([' ', '`', '\r', '\n']).next())

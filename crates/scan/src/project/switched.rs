@@ -33,6 +33,28 @@ struct Turn<'a> {
     condition: &'a Formula,
 }
 
+/// The files in which a script declares its command-line options.
+struct Options<'a>(Vec<&'a File>);
+
+impl<'a> Options<'a> {
+    fn default(&self, key: &str) -> Option<Given<'a>> {
+        agreed(self.0.iter().flat_map(|file| {
+            let values = file.outline.defaults.values.iter().filter(|(name, _)| name == key);
+            values.map(|(_, value)| (value, file.path.as_str()))
+        }))
+    }
+
+    fn given_by(&self, run: &Run<'a>, key: &str) -> Option<Given<'a>> {
+        let mut aliases = self.0.iter().flat_map(|file| &file.outline.aliases).filter(|it| it.option == key);
+        let by_flag = aliases.find_map(|alias| {
+            let (written, path) = run.value_of(&alias.flag)?;
+            let is_bare = run.is_command && *written == Scalar::Flag(true);
+            Some((alias.value.as_ref().filter(|_| is_bare).unwrap_or(written), path))
+        });
+        by_flag.or_else(|| run.value_of(key))
+    }
+}
+
 impl Project {
     /// With what the runs of `script` choose, where they have a say, and with the project's choices elsewhere.
     pub(super) fn graph_of(&self, script: usize, reach: &Reach, runs: &[Run]) -> Cow<'_, Graph> {
@@ -55,17 +77,13 @@ impl Project {
 
     fn switched_on(&self, graph: &Graph, reach: &Reach, runs: &[Run]) -> Vec<Chosen> {
         let reached = || self.files.iter().enumerate().filter(|(index, _)| self.is_reached(*index, reach));
-        let defaults: Vec<(&str, Given)> = reached()
-            .flat_map(|(_, file)| {
-                file.outline.defaults.values.iter().map(|(key, it)| (key.as_str(), (it, file.path.as_str())))
-            })
-            .collect();
+        let options = Options(
+            reached().map(|(_, file)| file).filter(|it| !it.outline.defaults.values.is_empty()).collect(),
+        );
         let turns = reached().flat_map(|(index, _)| self.turns_in(index, graph));
         let open = turns.filter(|turn| reach.of(turn.to) == State::Runs);
-        open.flat_map(|turn| {
-            by_runs(&turn, runs, &defaults).into_iter().chain(self.by_keywords(&turn, graph))
-        })
-        .collect()
+        open.flat_map(|turn| by_runs(&turn, runs, &options).into_iter().chain(self.by_keywords(&turn, graph)))
+            .collect()
     }
 
     fn turns_in(&self, index: usize, graph: &Graph) -> Vec<Turn<'_>> {
@@ -127,11 +145,10 @@ impl Project {
 }
 
 /// The script's own commands decide, or else its defaults. Where those leave it open, the configuration files do.
-fn by_runs(turn: &Turn, runs: &[Run], defaults: &[(&str, Given)]) -> Option<Chosen> {
-    let default =
-        |key: &str| agreed(defaults.iter().filter(|(name, _)| *name == key).map(|(_, given)| *given));
-    let vote = |run: Option<&Run>| {
-        let given = |key: &str| run.and_then(|run| run.value_of(key)).or_else(|| default(key));
+fn by_runs<'a>(turn: &Turn, runs: &[Run<'a>], options: &Options<'a>) -> Option<Chosen> {
+    let vote = |run: Option<&Run<'a>>| {
+        let given =
+            |key: &str| run.and_then(|run| options.given_by(run, key)).or_else(|| options.default(key));
         let (key, (value, path)) =
             turn.condition.keys().into_iter().find_map(|key| Some((key, given(key)?)))?;
         let is_taken = turn.condition.value(&|key| Some(given(key)?.0)).is_on()?;

@@ -1,6 +1,6 @@
 //! Follows data from a data set's `__getitem__` into the loop that takes batches from a loader.
 
-use ruff_python_ast::{Expr, ExprCall};
+use ruff_python_ast::{Expr, ExprCall, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
@@ -44,15 +44,34 @@ impl<'a> Reader<'a> {
     pub(super) fn bind_loop_variable(&mut self, target: &'a Expr, source: &Expr) {
         let second = target.as_tuple_expr().filter(|pair| pair.len() == 2).map(|pair| &pair.elts[1]);
         let (container, view) = source.as_call_expr().and_then(method).unwrap_or((source, "values"));
+        if let Some(zipped) = source.as_call_expr().filter(|call| last_name(&call.func) == Some("zip")) {
+            let pairs = elements(target).into_iter().flatten().zip(&zipped.arguments.args);
+            return pairs.for_each(|(target, source)| self.bind_loop_variable(target, source));
+        }
         let (target, field) = match (self.as_loader(source), view) {
             (Value::Loader, _) => (Some(target), Field::Whole),
             (Value::NumberedLoader, _) => (second, Field::Whole),
-            _ if self.value(container) != Value::Batch(Field::Whole) => return,
+            _ if !matches!(self.value(container), Value::Batch(Field::Whole | Field::Each)) => return,
             (_, "values") => (Some(target), Field::Each),
             (_, "items") => (second, Field::Each),
             _ => return,
         };
+        self.has_loaded_batch |= field == Field::Whole;
         target.into_iter().for_each(|target| self.bind_batch(target, field));
+    }
+
+    /// A function that is handed a batch is known by its own name, or by that of the parameter.
+    pub(super) fn bind_batch_parameter(&mut self, function: &'a StmtFunctionDef) {
+        let mut names = function.parameters.iter().map(|it| it.name().as_str());
+        let (name, field) = match function.name.as_str() {
+            "set_input" | "feed_data" => (names.nth(1), Field::Whole),
+            own if own.ends_with("to_device") || own.ends_with("to_cuda") => {
+                (names.find(|it| *it != "self"), Field::Each)
+            }
+            _ => (names.find(|it| *it == "batch"), Field::Whole),
+        };
+        self.has_loaded_batch = false;
+        name.into_iter().for_each(|name| self.bind(name, Meaning::Value(Value::Batch(field))));
     }
 
     pub(super) fn bind_batch(&mut self, target: &'a Expr, field: Field) {
@@ -84,7 +103,12 @@ impl<'a> Reader<'a> {
 
     fn as_loader(&self, source: &Expr) -> Value {
         let holder = source.as_subscript_expr().map_or(source, |table| &table.value);
-        let is_named_so = |name: &str| name.ends_with("_dl") || mentions(name, &["loader"]);
+        let is_named_so = |name: &str| {
+            let words = ["dl", "iter", "iterator", "batches", "queue", "generator"];
+            name.split('_').any(|word| words.contains(&word))
+                || mentions(name, &["loader"])
+                || matches!(name, "train_data" | "val_data" | "valid_data" | "test_data")
+        };
         match self.value(source) {
             Value::Unknown if last_name(holder).is_some_and(is_named_so) => Value::Loader,
             value => value,
@@ -101,7 +125,9 @@ impl<'a> Reader<'a> {
             }
             "enumerate" => (source()? == Value::Loader).then_some(Value::NumberedLoader),
             "next" => (source()? == Value::Loader).then_some(Value::Batch(Field::Whole)),
-            _ => None,
+            // A wrapper may move or convert the batches.
+            name => (mentions(name, &["loader", "prefetch"]) && source()? == Value::Loader)
+                .then_some(Value::WrappedLoader),
         }
     }
 
@@ -150,7 +176,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A loader makes float64 of Python's floats too.
-    fn is_wide(&self, part: &Expr) -> bool {
+    pub fn is_wide(&self, part: &Expr) -> bool {
         matches!(self.value(part), Value::Array64 | Value::Tensor64 | Value::Float)
     }
 }

@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
             self.within(MAIN, |reader| reader.visit_body(&branch.body));
             return branch.elif_else_clauses.iter().for_each(|clause| self.visit_body(&clause.body));
         }
-        rules::fallbacks::flagged_move(self, branch);
+        rules::flags::guard(self, &branch.test, branch.body.iter().filter_map(value_of));
         let mut arms = self.arms(branch, rest);
         self.settle_first_use(&mut arms);
         let has_else = branch.elif_else_clauses.last().is_some_and(|clause| clause.test.is_none());
@@ -101,6 +101,11 @@ impl<'a> Reader<'a> {
         if arms.iter().filter(|arm| arm.gate == Gate::Always).all(|arm| arm.aborts) {
             // The target's own way ends in an error, so the test is a demand and no fallback.
             rules::device::demand(self, &branch.test, self.demanded(&branch.test, &arms));
+            let tests = arms.iter().filter_map(|arm| arm.test?.as_compare_expr());
+            let names: Vec<&Expr> = tests.flat_map(|test| &test.comparators).collect();
+            if !self.text(&*branch.test).contains("cuda") {
+                rules::device_names::cases(self, &branch.test, &names);
+            }
             arms.iter_mut().filter(|arm| !arm.aborts).for_each(|arm| arm.gate = Gate::Always);
             takes_rest = false;
         }
@@ -269,6 +274,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn conditional_expression(&mut self, expr: &'a Expr, choice: &'a ExprIf) {
+        rules::flags::guard(self, &choice.test, std::iter::once(&*choice.body));
         let truth = self.truth(&choice.test);
         if truth != Truth::Unknown && rules::choice(self, expr, choice, truth) {
             return;

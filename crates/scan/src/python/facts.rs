@@ -14,17 +14,24 @@ impl Word {
     pub fn of(text: &str) -> Self {
         Self(FxBuildHasher.hash_one(text))
     }
+
+    /// For an argument that the function of this name is passed by position.
+    pub fn at(self, position: usize) -> Self {
+        Self(FxBuildHasher.hash_one((self, position)))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fact {
     /// A data set hands out float64 in this part of its samples.
     WideSample(Field),
-    /// A loader has a `collate_fn`, so its batches need not look like its samples.
+    /// There is a `collate_fn` or a hook for batches, so they need not look like their samples.
     OwnCollation,
     /// A library's trainer moves every part of each batch.
     TrainerMovesBatches,
     DataParallel,
+    /// A `forward` method starts by moving its input.
+    ModelMovesInput,
     /// A library turns `Literal` annotations into checks.
     AnnotationsAreChecked,
     /// Data moves to the device if a flag of this name is on.
@@ -39,8 +46,12 @@ impl Fact {
         }
     }
 
-    /// Whether it says nothing in a run with [`Self::OwnCollation`].
-    pub fn assumes_plain_batches(self) -> bool {
-        matches!(self, Self::WideSample(_) | Self::TrainerMovesBatches)
+    /// What makes it say nothing about a run.
+    pub fn undone_by(self) -> Option<Self> {
+        match self {
+            Self::WideSample(_) | Self::TrainerMovesBatches => Some(Self::OwnCollation),
+            Self::DataParallel => Some(Self::ModelMovesInput),
+            _ => None,
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! Tests that keep code from the target only because they ask for CUDA, where any GPU would do.
 
-use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCompare, Stmt, StmtIf, UnaryOp};
+use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCompare, Stmt, StmtFunctionDef, StmtIf, UnaryOp};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
 use super::branches::statements_in;
+use super::facts::Word;
 use super::names::is_common;
 use super::outline::BlockId;
 use super::slot::Slot;
@@ -199,6 +200,17 @@ impl<'a> Reader<'a> {
         found
     }
 
+    /// The positions at which the file's functions and classes take a parameter of this name.
+    pub fn places_of(&self, parameter: &str) -> Vec<Word> {
+        let place = |(name, function): &(Word, &StmtFunctionDef)| {
+            let names = function.parameters.iter().map(|it| it.name().as_str());
+            let position =
+                names.skip_while(|it| matches!(*it, "self" | "cls")).position(|it| it == parameter)?;
+            Some(name.at(position))
+        };
+        self.signatures.iter().filter_map(place).collect()
+    }
+
     /// Where the answer to the test being visited goes, if that is no on the target.
     pub fn answer_slot(&mut self, question: &Expr) -> Slot<'a> {
         let (whole, slot, _) = self.formula(question);
@@ -209,7 +221,11 @@ impl<'a> Reader<'a> {
     /// After `found = torch.cuda.is_available()`, `Net(use_cuda=found)` sets a switch as the test itself would.
     pub(super) fn pass_on_answer(&mut self, variable: &Expr) {
         let Some(answer) = self.answers.get(self.text(variable)).cloned() else { return };
-        if matches!(self.slot(variable), Slot::Argument(..) | Slot::Named(_)) && self.sets_switch(variable) {
+        if !matches!(self.slot(variable), Slot::Argument(..) | Slot::Named(_)) {
+            return;
+        }
+        crate::rules::flags::handed_on(self, variable, &answer.questions);
+        if self.sets_switch(variable) {
             let asked = self.hits.iter_mut().filter(|hit| answer.questions.contains(&hit.range));
             asked.for_each(|hit| hit.sets_switch = true);
         }

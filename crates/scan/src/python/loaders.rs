@@ -8,8 +8,7 @@ use ruff_text_size::Ranged;
 
 use super::Reader;
 use super::outline::{Endings, Loader, TOP, Usage};
-use super::syntax::{elements, keyword, last_name, leading_text, mentions, string};
-use crate::formula::Scalar;
+use super::syntax::{elements, last_name, leading_text, mentions, string};
 
 /// Library functions that import whatever a dotted name stands for.
 #[rustfmt::skip]
@@ -26,6 +25,7 @@ impl<'a> Reader<'a> {
             _ if name == Some("importlib.import_module") => self.import_by_name(call),
             "__import__" => self.import_by_name(call),
             "add_argument" => self.note_option(call),
+            "set_defaults" => self.note_defaults(call),
             "instantiate" | "LightningCLI" => self.note_loader(call, ""),
             _ if name.is_some_and(|name| LOCATORS.contains(&name)) => self.note_loader(call, ""),
             "spec_from_file_location" | "load_source" | "SourceFileLoader" | "run_path" => {
@@ -70,25 +70,6 @@ impl<'a> Reader<'a> {
             ["}.py", "%s.py"].iter().any(|end| self.text(string).trim_end_matches(['"', '\'']).ends_with(end))
         }) {
             self.outline.loaded_folders.push(folder.trim_start_matches(['.', '/']).to_owned());
-        }
-    }
-
-    fn note_option(&mut self, call: &'a ExprCall) {
-        let flags = call.arguments.args.iter().filter_map(string);
-        let Some(flag) = flags.rev().max_by_key(|flag| flag.len()) else { return };
-        let default = keyword(call, "default");
-        if let Some(default) = default.and_then(string) {
-            self.outline.defaults.add(flag, default);
-            self.option_defaults.insert(flag.trim_start_matches('-').replace('-', "_"), default);
-        }
-        // An option that sets another name, or switches something off, leaves that name's value open.
-        match (keyword(call, "dest").and_then(string), keyword(call, "action").and_then(string)) {
-            (Some(name), _) => self.outline.defaults.give(name, Scalar::Unknown),
-            (_, None) => self.outline.defaults.give(flag, default.map_or(Scalar::Unknown, Scalar::of)),
-            (_, Some("store_true")) => {
-                self.outline.defaults.give(flag, default.map_or(Scalar::Flag(false), Scalar::of))
-            }
-            _ => {}
         }
     }
 

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::{Fact, Word};
 use super::guards::Opening;
+use super::options::Alias;
 use crate::choices::Choices;
 
 pub type BlockId = u32;
@@ -170,6 +171,7 @@ pub struct Outline {
     pub offers: Vec<Offer>,
     /// The defaults of its command-line options.
     pub defaults: Choices,
+    pub aliases: Vec<Alias>,
     /// The places where an import can be added, first to last.
     pub import_sites: Vec<TextSize>,
     pub traits: Traits,

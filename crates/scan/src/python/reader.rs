@@ -62,6 +62,10 @@ pub struct Reader<'a> {
     pub(super) replaced_parts: Vec<Field>,
     /// The dictionaries of classes, functions or modules, by the block for a look-up in each.
     pub(super) tables: FxHashMap<BlockId, &'a ExprDict>,
+    /// The functions defined so far, each with the name that it is called by.
+    pub(super) signatures: Vec<(Word, &'a StmtFunctionDef)>,
+    /// The function takes its batches from a loader itself, so no caller can have moved them.
+    pub has_loaded_batch: bool,
     path_numbers: FxHashMap<String, u32>,
     /// The text defaults of the file's command-line options.
     pub(super) option_defaults: FxHashMap<String, &'a str>,
@@ -93,6 +97,8 @@ impl<'a> Reader<'a> {
             samples: FxHashMap::default(),
             replaced_parts: Vec::new(),
             tables: FxHashMap::default(),
+            signatures: Vec::new(),
+            has_loaded_batch: false,
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),
             depth: 0,
@@ -261,7 +267,7 @@ impl<'a> Reader<'a> {
             }
         }
         self.note_loading(call, name.as_deref());
-        if name.is_none_or(|name| !is_common(&name)) {
+        if name.is_none_or(|name| !is_common(&name)) && last_name(&call.func) != Some("set_defaults") {
             let is_on = |value: &Expr| {
                 !value.is_string_literal_expr()
                     && matches!(Scalar::of(value), Scalar::Flag(true) | Scalar::Filled)

@@ -9,6 +9,7 @@ use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::Reader;
 use super::batches::Field;
+use super::facts::Word;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Definition, Gate, MAIN, TOP, Usage};
 use super::reader::{Deferred, root};
@@ -281,6 +282,11 @@ impl<'a> Reader<'a> {
             self.bind(&function.name, Meaning::Value(Value::Unknown));
             return self.function_body(statement, function);
         }
+        let class = self.class.filter(|_| &function.name == "__init__");
+        let class = class.and_then(|class| self.outline.definitions.iter().rfind(|it| it.block == class));
+        let made = class.map(|class| class.name.as_str());
+        self.signatures.push((Word::of(made.unwrap_or(&function.name)), function));
+        rules::batches::definition(self, function);
         let block = self.define(&function.name, &function.decorator_list);
         // Sacred starts the function that it marks so.
         if function.decorator_list.iter().any(|it| last_name(&it.expression) == Some("automain")) {
@@ -330,6 +336,7 @@ impl<'a> Reader<'a> {
         for parameter in function.parameters.iter() {
             self.names.bind(parameter.name(), Meaning::Value(Value::Unknown), (self.block, Block::default()));
         }
+        self.bind_batch_parameter(function);
         self.visit_body(&function.body);
         self.names.leave();
         (self.function, self.names.declared_global) = (outer, declared_outside);

@@ -37,6 +37,7 @@ pub enum Value {
     Loader,
     /// `enumerate` of a loader.
     NumberedLoader,
+    WrappedLoader,
     /// A batch from a loader or a part of one, still on the host and of its samples' type.
     Batch(Field),
 }

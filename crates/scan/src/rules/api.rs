@@ -164,9 +164,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
             return reader.report(fallback);
         }
         let widen = Edit::replace(expr, name.replace("torch.cuda", HELPER));
-        if !reader.sets_switch(expr) {
-            fallbacks::handed_on(reader, expr, widen.clone());
-        }
+        super::flags::handed_on(reader, expr, &[expr.range()]);
         return question(reader, expr, [widen]);
     }
     reader.report(hit);

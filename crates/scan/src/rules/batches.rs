@@ -2,15 +2,18 @@
 
 use portproof_model::scan::FindingKind::DeviceCall;
 use portproof_model::scan::Impact::Blocks;
-use ruff_python_ast::ExprCall;
+use ruff_python_ast::helpers::any_over_expr;
+use ruff_python_ast::{Expr, ExprCall, StmtFunctionDef};
+use ruff_text_size::Ranged;
 
-use super::precision::ARRAY64;
+use super::float64::ARRAY64;
 use super::{Impacts, Rule, python};
 use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::batches::{Field, WideParts};
+use crate::python::branches::value_of;
 use crate::python::facts::Fact;
-use crate::python::syntax::{keyword, last_name};
+use crate::python::syntax::{keyword, last_name, mentions, method};
 use crate::python::value::Value;
 
 pub const UNMOVED: Rule = Rule {
@@ -30,8 +33,22 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if keyword(call, "collate_fn").is_some_and(|it| !it.is_none_literal_expr()) {
         reader.note_fact(Fact::OwnCollation);
     }
-    let first = call.arguments.args.first();
-    let is_part = first.is_some_and(|it| matches!(reader.value(it), Value::Batch(Field::Position(..))));
+    let callee = last_name(&call.func).unwrap_or_default();
+    if callee == "TensorDataset" {
+        let parts = &call.arguments.args;
+        let wide = parts.iter().enumerate().filter(|(_, part)| reader.is_wide(part));
+        let wide = wide.map(|(at, part)| (Field::Position(at, Some(parts.len())), part.range())).collect();
+        sample(reader, wide);
+    }
+    let is_loader = |it: &Expr| mentions(reader.text(it), &["loader", "_dl"]);
+    if callee == "prepare" && call.arguments.args.iter().any(is_loader) {
+        reader.note_fact(Fact::TrainerMovesBatches);
+    }
+    let is_part =
+        reader.has_loaded_batch
+            && call.arguments.args.first().is_some_and(|it| {
+                matches!(reader.value(it), Value::Batch(Field::Position(..) | Field::Key(_)))
+            });
     // Such as `model` or `netG`, but not `model_forward` or `set_input`, which may move it themselves.
     let is_model = |name: &str| {
         let lower = name.to_ascii_lowercase();
@@ -40,9 +57,33 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             || lower == "network"
             || lower.starts_with("net") && name.len() <= 5
     };
-    if is_part && name.is_empty() && last_name(&call.func).is_some_and(is_model) {
+    if is_part && name.is_empty() && is_model(callee) {
         reader.report(Hit::new(&UNMOVED, call).when(When::Beside(Fact::DataParallel)));
     }
+}
+
+pub fn definition(reader: &mut Reader, function: &StmtFunctionDef) {
+    match function.name.as_str() {
+        "transfer_batch_to_device" | "on_before_batch_transfer" => reader.note_fact(Fact::OwnCollation),
+        "forward" if moves_input(reader, function) => reader.note_fact(Fact::ModelMovesInput),
+        _ => {}
+    }
+}
+
+fn moves_input(reader: &Reader, forward: &StmtFunctionDef) -> bool {
+    let Some(input) = forward.parameters.iter().nth(1) else { return false };
+    let is_move = |call: &ExprCall| match method(call) {
+        Some((moved, name @ ("cuda" | "to"))) if reader.text(moved) == input.name().as_str() => {
+            name == "cuda" || mentions(reader.text(&call.arguments), &["dev"])
+        }
+        _ => false,
+    };
+    forward
+        .body
+        .iter()
+        .take(3)
+        .filter_map(value_of)
+        .any(|value| any_over_expr(value, |it: &Expr| it.as_call_expr().is_some_and(is_move)))
 }
 
 pub fn sample(reader: &mut Reader, parts: WideParts) {

@@ -67,7 +67,7 @@ fn leaves_target_out(reader: &Reader, names: &[&Expr]) -> bool {
         && !has(reader.device_name())
 }
 
-/// A `match` with a case for CUDA, none for the target, and no other way to go on.
+/// A `match` or a ladder with a case for CUDA, none for the target, and no other way to go on.
 pub fn cases(reader: &mut Reader, subject: &Expr, names: &[&Expr]) {
     reader.report_if(leaves_target_out(reader, names), Hit::new(&CLOSED_LIST, subject));
 }
@@ -93,17 +93,32 @@ pub fn annotation(reader: &mut Reader, annotation: &Expr) {
     }
 }
 
+/// The `device` of `device.split(":")`.
+fn split_at_colon(expr: &Expr) -> Option<&Expr> {
+    let call =
+        expr.as_call_expr().filter(|call| call.arguments.args.first().and_then(literal) == Some(":"))?;
+    method(call).filter(|(_, name)| name.ends_with("split")).map(|(text, _)| text)
+}
+
+/// The variable in `args.device` or `str(device)`.
+fn device_in(text: &Expr) -> Option<&Expr> {
+    let as_text = text.as_call_expr().filter(|call| last_name(&call.func) == Some("str"));
+    Some(as_text.and_then(|call| call.arguments.args.first()).unwrap_or(text))
+        .filter(|it| last_name(it).is_some_and(holds_device))
+}
+
+/// `kind, index = device.split(":")`.
+pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
+    let is_pair = matches!(elements(target), Some([first, second]) if !first.is_starred_expr() && !second.is_starred_expr());
+    if let Some(device) = split_at_colon(value).filter(|_| is_pair).and_then(device_in) {
+        reader.report_if(!looks_at_name(reader, device), Hit::new(&PARSED, value));
+    }
+}
+
 /// `device.split(":")[1]` and `int(device[-1])`.
 pub fn subscript(reader: &mut Reader, item: &ExprSubscript) {
-    let split =
-        item.value.as_call_expr().filter(|call| call.arguments.args.first().and_then(literal) == Some(":"));
-    let split = split.and_then(method).filter(|(_, name)| name.ends_with("split")).map(|(text, _)| text);
-    let text = split.unwrap_or(&item.value);
-    let as_text = text.as_call_expr().filter(|call| last_name(&call.func) == Some("str"));
-    let device = as_text.and_then(|call| call.arguments.args.first()).unwrap_or(text);
-    if !last_name(device).is_some_and(holds_device) {
-        return;
-    }
+    let split = split_at_colon(&item.value);
+    let Some(device) = device_in(split.unwrap_or(&item.value)) else { return };
     let is_number =
         matches!(reader.parents.last(), Some(Expr::Call(call)) if last_name(&call.func) == Some("int"));
     let fails = match integer(&item.slice) {

@@ -9,12 +9,10 @@ use ruff_text_size::{Ranged, TextRange};
 use super::device::DEVICE;
 use super::edits::{from_method_name, wrap};
 use super::{Impacts, Rule, python};
-use crate::hit::{Edit, Hit, When};
+use crate::hit::{Edit, Hit};
 use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::branches::{statements_in, value_of};
-use crate::python::facts::{Fact, Word};
-use crate::python::flags;
 use crate::python::outline::BlockId;
 use crate::python::slot::Slot;
 use crate::python::syntax::{
@@ -75,29 +73,6 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
         _ => false,
     };
     reader.report_if(is_move, Hit::new(&SKIPPED_MOVE, from_method_name(call)));
-}
-
-/// `if self.accelerated: x = x.to(device)`, where nothing in this file says what the flag holds.
-pub fn flagged_move(reader: &mut Reader, branch: &StmtIf) {
-    let Some((flag, true)) = flags::tested_by(&branch.test) else { return };
-    let is_move = |call: &ExprCall| match method(call) {
-        Some((_, "cuda")) => true,
-        Some((_, "to")) => mentions(reader.text(&call.arguments), &["dev", "cuda"]),
-        _ => reader.text(&*call.func).ends_with("_device.move"),
-    };
-    let moves = branch.body.iter().filter_map(value_of).filter_map(Expr::as_call_expr).any(is_move);
-    if moves && reader.truth(&branch.test) == Truth::Unknown {
-        reader.note_fact(Fact::MoveBehind(Word::of(flag)));
-    }
-}
-
-/// `Net(accelerated=torch.cuda.is_available())`, given the function's name in that test.
-pub fn handed_on(reader: &mut Reader, probe: &Expr, widen: Edit) {
-    if let Some(flag) = reader.answer_slot(probe).label() {
-        let hit = Hit::new(&CPU_FALLBACK, probe).when(When::Beside(Fact::MoveBehind(Word::of(flag))));
-        let hit = hit.detail(format!("Data moves to the GPU only if `{flag}` is on."));
-        reader.report(hit.fix(NeedsReview, [widen]));
-    }
 }
 
 /// A move is not skipped if the arm that the target takes makes it too.
@@ -190,7 +165,7 @@ fn assignments(body: &[Stmt]) -> impl Iterator<Item = (&str, &Expr)> {
 }
 
 /// The string in `"cpu"` or `torch.device("cuda:0")`, with its kind of device.
-fn named_device<'e>(reader: &Reader, expr: &'e Expr) -> Option<(&'e Expr, &'e str)> {
+pub fn named_device<'e>(reader: &Reader, expr: &'e Expr) -> Option<(&'e Expr, &'e str)> {
     let string = reader.names.inside_device(expr);
     let function = string.as_call_expr().and_then(|call| reader.names.qualified(&call.func));
     if matches!(function.as_deref().and_then(helper_function), Some("pick" | "best")) {
@@ -246,11 +221,13 @@ pub fn look_up(reader: &mut Reader, item: &ExprSubscript) {
         Truth::Yes => (on, off),
         _ => return,
     };
-    if let (Some((cpu, "cpu")), Some((_, "cuda"))) =
+    if let (Some((cpu, "cpu")), Some((_, "cuda" | PICKED))) =
         (named_device(reader, taken), named_device(reader, skipped))
     {
         // Any other test may ask for the CPU.
-        let edit = (reader.value(&item.slice) == Value::CudaProbe).then(|| Edit::replace(cpu, best()));
+        let number = item.slice.as_call_expr().filter(|call| last_name(&call.func) == Some("int"));
+        let test = number.and_then(|call| call.arguments.args.first()).unwrap_or(&item.slice);
+        let edit = (reader.value(test) == Value::CudaProbe).then(|| Edit::replace(cpu, best()));
         reader.report(Hit::new(&CPU_FALLBACK, item).fix(Safe, edit));
     }
 }

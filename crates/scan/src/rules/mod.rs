@@ -8,6 +8,8 @@ pub mod device_names;
 pub mod distributed;
 mod edits;
 pub mod fallbacks;
+pub mod flags;
+mod float64;
 pub mod kernels;
 pub mod manifests;
 pub mod native;
@@ -111,6 +113,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     fallbacks::call(reader, call);
     tensor_types::call(reader, call, name);
     precision::call(reader, call, name);
+    float64::call(reader, call, name);
     settings::call(reader, call);
     distributed::call(reader, call, name);
     kernels::call(reader, call, name);
@@ -132,7 +135,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     } else if settings::finds_device(reader, expr, name) {
         reader.outline.traits.picks_device = true;
         // The collators of `transformers` make float32 of Python's floats.
-        if name.contains("lightning") || name.starts_with("accelerate") {
+        if name.contains("lightning") {
             reader.note_fact(Fact::TrainerMovesBatches);
         }
     }
@@ -175,6 +178,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
         manifests::requirement_list(reader, &name.id, value);
     } else {
         system::assignment(reader, target, value);
+        device_names::assignment(reader, target, value);
     }
 }
 

@@ -28,6 +28,14 @@ fn float64_in_a_sample_stops_the_move_of_that_part() {
         (PAIR, "for batch in loader:\n    x, y = batch; x.to(device)"),
         (PAIR, "for batch in loader:\n    [part.to(device) for part in batch]"),
         (PAIR, "x, y = next(iter(loader))\nx.to(device)"),
+        (PAIR, "def run(iterator):\n    for x, y in iterator: x.to(device)"),
+        (PAIR, "for (x, y), z in zip(loader, other):\n    x.to(device)"),
+        (PAIR, "def step(batch):\n    batch[0].to(device)"),
+        (
+            PAIR,
+            "def to_device(b):\n    return [to_device(it) for it in b] if many(b) else b.to(device)\nto_device(next(loader))",
+        ),
+        ("return i", "TensorDataset(torch.from_numpy(np.ones(3)), y)\nfor x, y in loader: x.to(device)"),
         ("return float(i), i", MOVES_X),
         ("return cv2.imread(i)[:, :, ::-1] / 255, i", MOVES_X),
         ("return torch.from_numpy(np.random.rand(3)), i", MOVES_X),
@@ -39,7 +47,11 @@ fn float64_in_a_sample_stops_the_move_of_that_part() {
         let folder = project(&[("data.py", &data(sample)), ("train.py", &train(moves))]);
         let before = scan_folder(&folder);
         assert_eq!(alarms(&before), ["train.py:5 float64-transfer"], "{sample} {moves}");
-        assert!(before.findings.iter().any(|it| it.reason.starts_with("The data set in data.py")));
+        assert!(before.findings.iter().any(|it| it.reason.starts_with(if sample == "return i" {
+            "The data set in train.py"
+        } else {
+            "The data set in data.py"
+        })));
         apply(folder.path(), true);
         assert_eq!(scan_folder(&folder).route, Route::Portable, "{sample} {moves}");
     }
@@ -56,6 +68,9 @@ fn other_parts_and_narrowed_ones_may_move() {
         (PAIR, "for x, y in pairs:\n    x.to(device)"),
         (PAIR, "for batch in loader:\n    prepare(batch)\n    batch[0].to(device)"),
         (PAIR, "for x, y in DataLoader(Data(), collate_fn=pad):\n    x.to(device)"),
+        (PAIR, "loader = DeviceLoader(loader)\nfor x, y in loader:\n    x.to(device)"),
+        (PAIR, "import accelerate\nmodel = accelerate.Accelerator().prepare(model)"),
+        ("return {'meta': np.ones(3)}", "for b in loader:\n    [b[k].to(device) for k in b if k != 'meta']"),
         ("return np.zeros(3, np.float32), i", MOVES_X),
         ("return cv2.imread(i).astype('float32') / 255, i", MOVES_X),
         ("return self.transform(np.zeros(3)), i", MOVES_X),
@@ -76,11 +91,12 @@ fn a_data_set_counts_only_for_the_scripts_that_use_it() {
 
 #[test]
 fn a_trainer_moves_every_part() {
-    let fit = train("import lightning\nlightning.Trainer().fit(model, loader)");
-    assert_eq!(
-        alarms(&scan(&[("data.py", &data(PAIR)), ("train.py", &fit)])),
-        ["data.py:4 float64-transfer"]
-    );
+    let alarms_with = |code: &str| alarms(&scan(&[("data.py", &data(PAIR)), ("train.py", &train(code))]));
+    let fit = "import lightning\nlightning.Trainer().fit(model, loader)";
+    assert_eq!(alarms_with(fit), ["data.py:4 float64-transfer"]);
+    assert_eq!(alarms_with("accelerator.prepare(model, loader)"), ["data.py:4 float64-transfer"]);
+    let hook = format!("class Model:\n    def on_before_batch_transfer(self, b): ...\nModel()\n{fit}");
+    assert_eq!(alarms_with(&hook), [""; 0]);
 }
 
 #[test]
@@ -96,4 +112,9 @@ for x, y in loader:
     check(code);
     check_for(Target::Xpu, "train.py", &code.replace("# -> ", "# "));
     check("for x, y in loader:\n    model(x)");
+    check("nn.DataParallel(model)\nfor b in loader:\n    model(b['x'])  # -> unmoved-batch");
+    check("nn.DataParallel(model)\ndef step(batch):\n    model(batch[0])");
+    check(
+        "class Net:\n    def forward(self, x):\n        x = x.to(device)\nnn.DataParallel(Net())\nfor x, y in loader:\n    model(x)",
+    );
 }

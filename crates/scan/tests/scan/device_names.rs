@@ -12,6 +12,8 @@ fn a_number_cannot_be_read_from_every_name() {
 int(str(device).split(':')[-1])  # -> device-number
 int(device[-1])  # -> device-number
 int(device[5:])  # -> device-number
+kind, index = device.split(':')  # -> device-number
+kind, *index = device.split(':')
 device.split(':')[0]
 device.split(':')[-1]
 int(address.split(':')[1])
@@ -27,6 +29,9 @@ fn a_match_needs_a_case_for_the_target() {
     check(&format!("match device.type:  # -> device-list{cases}"));
     check(&format!("match device.type:  # -> device-list{cases}    case _:\n        raise ValueError()"));
     check(&format!("match device.type:{cases}    case _:\n        n = 2"));
+    check(
+        "if device == 'cpu':  # -> device-list\n    a()\nelif device == 'cuda':\n    b()\nelse:\n    raise ValueError()",
+    );
     check(&format!("match device.type:{cases}    case 'xpu' | 'mps':\n        n = 2"));
 }
 
@@ -44,7 +49,8 @@ fn a_device_that_is_looked_up_falls_back_too() {
     check(
         "a = ['cpu', 'cuda'][torch.cuda.is_available()]  # -> cpu-fallback
 b = ('cuda', 'cpu')[not use_cuda]  # -> cpu-fallback
-c = ['cpu', 'cuda'][index]",
+c = ['cpu', 'cuda'][index]
+d = ['cpu', 'cuda'][int(torch.cuda.is_available())]  # -> cpu-fallback",
     );
     patches::check(
         false,
@@ -57,18 +63,22 @@ c = ['cpu', 'cuda'][index]",
 
 #[test]
 fn a_test_that_is_handed_to_another_file_is_widened() {
-    for (start, flag) in [
+    let starts = [
         ("Net(accelerated=torch.cuda.is_available())", "accelerated"),
+        ("Net(torch.cuda.is_available())", "accelerated"),
         ("Net(torch.cuda.is_available())", "use_cuda"),
         ("found = torch.cuda.is_available()\nNet(use_cuda=found)", "use_cuda"),
-    ] {
-        let net = format!(
-            "class Net:\n    def __init__(self, {flag}):\n        if {flag}:\n            self.w = w.cuda()"
-        );
+        ("use_cuda = torch.cuda.is_available()\nNet(on_device=use_cuda)", "on_device"),
+    ];
+    for ((start, flag), uses) in starts
+        .into_iter()
+        .flat_map(|it| [(it, "if FLAG: w.cuda()"), (it, "device = 'cuda' if FLAG else 'cpu'")])
+    {
+        let net = format!("class Net:\n    def __init__(self, FLAG):\n        {uses}").replace("FLAG", flag);
         let train = format!("import torch\nfrom net import Net\n{start}.run()");
         let folder = project(&[("net.py", &net), ("train.py", &train)]);
         apply(folder.path(), false);
-        assert_eq!(scan_folder(&folder).route, Route::PortableWithChanges, "{start}");
+        assert_eq!(scan_folder(&folder).route, Route::PortableWithChanges, "{start} {uses}");
         apply(folder.path(), true);
         let patched = std::fs::read_to_string(folder.path().join("train.py")).unwrap();
         assert!(patched.contains("portproof_device.is_available()"), "{patched}");

@@ -58,6 +58,46 @@ fn a_default_holds_until_a_command_or_its_configuration_changes_it() {
 }
 
 #[test]
+fn commands_are_read_as_a_shell_would() {
+    let train = "p.add_argument('-b', '--wbits', dest='bits', default=16)\nif args.bits < 16:\n    Wide()";
+    for (expected, scripts) in [
+        (
+            CudaRequired,
+            &[
+                "python train.py -b 4",
+                "python -m train --wbits 4",
+                "python train.py MODEL.BITS 4",
+                "BITS=${1:-4}\npython train.py --wbits $BITS",
+                "for b in 2 3; do\n  python train.py --wbits $b\ndone",
+                "OPTIONS=\"--wbits 4\"\nSEED=1 python train.py $OPTIONS",
+                "OPTIONS=(\n  --wbits 4\n)\npython train.py \"${OPTIONS[@]}\"",
+            ][..],
+        ),
+        (
+            PortableWithChanges,
+            &["python train.py  # or --wbits 4", "python train.py && python pack.py --wbits 4"],
+        ),
+    ] {
+        scripts.iter().for_each(|it| assert_eq!(route(train, &[("go.sh", it)]), expected, "{it}"));
+    }
+    let doubling = format!("a=x\n{}python train.py $a", "a=x$a$a$a\n".repeat(150));
+    assert_eq!(route(train, &[("go.sh", &doubling)]), PortableWithChanges);
+}
+
+#[test]
+fn a_flag_may_switch_an_option_off() {
+    for option in [
+        "p.add_argument('--no-deform', dest='deform', action='store_false')",
+        "p.add_argument('--deform', action=argparse.BooleanOptionalAction, default=True)",
+        "p.add_argument('--no-deform', dest='deform', action='store_false', default=False)\np.set_defaults(deform=True)",
+    ] {
+        let train = format!("{option}\nif args.deform:\n    Wide()");
+        assert_eq!(route_of_command(&train, ""), CudaRequired, "{option}");
+        assert_eq!(route_of_command(&train, "--no-deform"), PortableWithChanges, "{option}");
+    }
+}
+
+#[test]
 fn without_a_command_most_of_the_configurations_must_agree() {
     let train = "if cfg.deform:\n    Wide()";
     let (on, silent) = (("a.yaml", "model: a\ndeform: true"), ("b.yaml", "model: b"));

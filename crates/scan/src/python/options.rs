@@ -1,0 +1,52 @@
+//! A script's command-line options: their defaults, and the flags that set each.
+
+use ruff_python_ast::ExprCall;
+
+use super::Reader;
+use super::syntax::{keyword, last_name, string};
+use crate::choices::plain_key;
+use crate::formula::Scalar;
+
+/// A flag that sets an option of another name, or to a value of its own.
+#[derive(Debug, Clone)]
+pub struct Alias {
+    pub flag: String,
+    pub option: String,
+    /// Nothing, if the command gives it.
+    pub value: Option<Scalar>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn note_option(&mut self, call: &'a ExprCall) {
+        let flags = || call.arguments.args.iter().filter_map(string);
+        let long = || flags().find(|flag| flag.starts_with("--")).or(flags().next());
+        let Some(option) = keyword(call, "dest").and_then(string).or_else(long) else { return };
+        let default = keyword(call, "default");
+        if let Some(default) = default.and_then(string) {
+            self.outline.defaults.add(option, default);
+            self.option_defaults.insert(option.trim_start_matches('-').replace('-', "_"), default);
+        }
+        let action = keyword(call, "action").and_then(|it| string(it).or_else(|| last_name(it)));
+        let (value, usual) = match action {
+            None | Some("store") => (None, Scalar::Unknown),
+            Some("store_true" | "BooleanOptionalAction") => (Some(Scalar::Flag(true)), Scalar::Flag(false)),
+            Some("store_false") => (Some(Scalar::Flag(false)), Scalar::Flag(true)),
+            Some(_) => (Some(Scalar::Unknown), Scalar::Unknown),
+        };
+        self.outline.defaults.give(option, default.map_or(usual, Scalar::of));
+        let alias = |flag: &str, value| Alias { flag: plain_key(flag), option: plain_key(option), value };
+        self.outline.aliases.extend(flags().map(|flag| alias(flag, value.clone())));
+        if action == Some("BooleanOptionalAction") {
+            self.outline.aliases.push(alias(&format!("no_{}", plain_key(option)), Some(Scalar::Flag(false))));
+        }
+    }
+
+    pub(super) fn note_defaults(&mut self, call: &ExprCall) {
+        for (option, value) in
+            call.arguments.keywords.iter().filter_map(|it| Some((it.arg.as_deref()?, &it.value)))
+        {
+            self.outline.defaults.values.retain(|(key, _)| *key != plain_key(option));
+            self.outline.defaults.give(option, Scalar::of(value));
+        }
+    }
+}

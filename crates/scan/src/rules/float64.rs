@@ -1,0 +1,144 @@
+//! Float64 on its way to a device that has none.
+
+use portproof_model::scan::FindingKind::Precision;
+use portproof_model::scan::FixSafety::NeedsReview;
+use portproof_model::scan::Impact::{Blocks, Note};
+use ruff_python_ast::{Expr, ExprCall};
+
+use super::edits::{from_method_name, wrap};
+use super::{Impacts, Rule, python};
+use crate::hit::{Hit, When};
+use crate::patch::helper_function;
+use crate::python::Reader;
+use crate::python::batches::Field;
+use crate::python::facts::Fact;
+use crate::python::syntax::{keyword, last_name, mentions, method, string};
+use crate::python::value::Value;
+
+/// Metal has no float64 at all. Of Intel's GPUs, only the Arc A-series lacks it.
+const NEEDS_FLOAT64: Impacts = Impacts([Some(Blocks), None, Some(Note), None]);
+
+pub const FLOAT64: Rule = Rule {
+    code: "float64",
+    title: "Float64 tensor",
+    kind: Precision,
+    impacts: NEEDS_FLOAT64,
+    reason: "MPS and Intel's Arc A-series cannot hold float64.",
+    remedy: "Do this step on the CPU, or in float32 if a check shows that it is enough.",
+    example: python("total = losses.double().sum()", "total = losses.cpu().double().sum()"),
+};
+
+pub const ARRAY64: Rule = Rule {
+    code: "float64-transfer",
+    title: "Float64 moved to the device",
+    kind: Precision,
+    impacts: NEEDS_FLOAT64,
+    reason: "NumPy works in float64 unless told otherwise, and such a tensor cannot be moved to MPS or an Arc A-series GPU.",
+    remedy: "Convert to float32 before the transfer, not after it.",
+    example: python(
+        "z = torch.from_numpy(np.random.randn(8)).to(device)",
+        "z = torch.from_numpy(np.random.randn(8)).float().to(device)",
+    ),
+};
+
+pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    match (name, method(call)) {
+        ("torch.tensor" | "torch.as_tensor", _) => made_on_device(reader, call),
+        ("", Some((receiver, "double"))) => {
+            let is_on_host =
+                matches!(reader.value(receiver), Value::HostTensor | Value::Tensor64 | Value::FromArray);
+            if !is_on_host {
+                reader.report(Hit::new(&FLOAT64, from_method_name(call)));
+            }
+        }
+        ("", Some((_, "register_buffer"))) => buffer(reader, call),
+        ("", Some((receiver, "cuda"))) => transfer(reader, call, receiver),
+        ("", Some((receiver, "to"))) if moves_only(reader, call) => transfer(reader, call, receiver),
+        _ if helper_function(name) == Some("move") => {
+            call.arguments.args.first().into_iter().for_each(|moved| transfer(reader, call, moved));
+        }
+        _ => {}
+    }
+}
+
+/// A `.to(…)` that names a device other than the CPU, and no dtype.
+fn moves_only(reader: &Reader, call: &ExprCall) -> bool {
+    let device = call.arguments.find_argument_value("device", 0);
+    call.arguments.find_argument_value("dtype", 1).is_none()
+        && device.is_some_and(|device| mentions(reader.text(device), &["dev", "cuda", "mps", "gpu", "rank"]))
+}
+
+fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
+    let hit = Hit::new(&ARRAY64, call).fix(NeedsReview, wrap(receiver, "narrow"));
+    let too_late = "If this is float64, the conversion that follows comes too late.";
+    match reader.value(receiver) {
+        Value::Tensor64 => reader.report(hit),
+        Value::FromArray if is_narrowed_afterwards(reader) => {
+            reader.report(hit.detail("The conversion that follows suggests float64, and comes too late."));
+        }
+        Value::Batch(field) if is_narrowed_afterwards(reader) => {
+            reader.report(hit.when(When::NoteUnless(Fact::WideSample(field))).detail(too_late));
+        }
+        Value::Batch(field) => {
+            reader
+                .report(hit.when(When::Beside(Fact::WideSample(field))).note_if(picks_parts(reader, field)));
+        }
+        Value::Unknown if is_narrowed_afterwards(reader) && may_be_wide(reader.text(receiver)) => {
+            reader.report(hit.impact(Note).detail(too_late));
+        }
+        Value::FromArray => {
+            reader.report(Hit::new(&ARRAY64, call).impact(Note).detail("The array's type is not known."))
+        }
+        _ => {}
+    }
+}
+
+/// A loop over the parts of a batch may leave some out, or give float64 a treatment of its own.
+fn picks_parts(reader: &Reader, field: Field) -> bool {
+    let around = || reader.function.map_or(reader.code(), |function| reader.text(function));
+    let signs = ["float64", "double", ".pop(", " not in ", "k != ", "key != ", "if k in ", "if key in "];
+    field == Field::Each && mentions(around(), &signs)
+}
+
+/// Torch's own constructors make float32, and what was narrowed needs it no more.
+fn may_be_wide(code: &str) -> bool {
+    let takes_data = mentions(code, &["tensor(", "numpy", "stack(", "cat(", "load("])
+        && !code.starts_with("torch.Tensor(");
+    !code.contains(".narrow(") && (!code.starts_with("torch.") || takes_data)
+}
+
+fn is_narrowed_afterwards(reader: &Reader) -> bool {
+    let mut chain = reader
+        .parents
+        .iter()
+        .rev()
+        .take_while(|parent| parent.is_attribute_expr() || parent.is_subscript_expr());
+    chain.any(|parent| last_name(parent) == Some("float"))
+}
+
+pub fn is_placed(call: &ExprCall) -> bool {
+    keyword(call, "device").is_some_and(|device| string(device) != Some("cpu"))
+}
+
+fn made_on_device(reader: &mut Reader, call: &ExprCall) {
+    let is_wide = call.arguments.args.first().is_some_and(|data| reader.value(data) == Value::Array64);
+    if is_wide && keyword(call, "dtype").is_none() && (is_placed(call) || reader.parents.is_empty()) {
+        reader.report(match is_placed(call) {
+            true => Hit::new(&ARRAY64, call),
+            false => {
+                Hit::new(&FLOAT64, call).impact(Note).detail("It is made on the CPU, and must stay there.")
+            }
+        });
+    }
+}
+
+/// A buffer moves to the device with its module.
+fn buffer(reader: &mut Reader, call: &ExprCall) {
+    if call
+        .arguments
+        .find_argument_value("tensor", 1)
+        .is_some_and(|tensor| reader.value(tensor) == Value::Tensor64)
+    {
+        reader.report(Hit::new(&ARRAY64, call).detail("A buffer moves with its module."));
+    }
+}
