@@ -165,11 +165,14 @@ impl Formula {
         }
     }
 
-    /// Whether a setting's name, or a word that it is compared with, passes `test`.
-    pub fn has_word(&self, test: &impl Fn(&str) -> bool) -> bool {
+    /// Whether a setting's name, or a word that it is compared with, passes `test`. That is also told whether the
+    /// condition asks for the word, or for its absence.
+    pub fn has_word(&self, is_wanted: bool, test: &impl Fn(&str, bool) -> bool) -> bool {
+        let is_wanted =
+            is_wanted != matches!(self, Self::Not(_) | Self::Compare(_, CmpOp::NotEq | CmpOp::NotIn));
         match self {
-            Self::Setting(word, _) | Self::Fixed(Scalar::Text(word)) => test(word),
-            _ => self.parts().iter().any(|part| part.has_word(test)),
+            Self::Setting(word, _) | Self::Fixed(Scalar::Text(word)) => test(word, is_wanted),
+            _ => self.parts().iter().any(|part| part.has_word(is_wanted, test)),
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::files::{self, Format, Listed, Source, checksum, unread};
 use crate::hit::Hit;
 use crate::patch::HELPER;
 use crate::python;
+use crate::python::calls::Calls;
 use crate::python::conditions::Conditions;
 use crate::python::outline::{Block, BlockId, Outline};
 use crate::python::syntax::{has_word, mentions};
@@ -48,6 +49,7 @@ pub struct File {
     pub is_plugin: bool,
     /// Read when they are first asked for.
     pub conditions: OnceLock<Conditions>,
+    pub calls: OnceLock<Calls>,
 }
 
 impl File {
@@ -70,6 +72,7 @@ impl File {
             build: Build::NeedsCuda,
             is_plugin: false,
             conditions: OnceLock::new(),
+            calls: OnceLock::new(),
         }
     }
 
@@ -82,6 +85,11 @@ impl File {
             Ok(()) => {}
         }
         file
+    }
+
+    /// A file that was not read whole may be nested beyond the parser's strength.
+    pub fn can_be_parsed_again(&self) -> bool {
+        self.format == Format::Python && self.gaps.is_empty()
     }
 
     fn apply_rules(&mut self, folder: &Path, target: Target) -> Result<(), Unread> {

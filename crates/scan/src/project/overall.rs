@@ -41,6 +41,7 @@ impl Project {
         if principal.iter().any(|it| self.is_own_job(it.file) && !is_rival(it.file)) {
             principal.retain(|judged| !is_rival(judged.file));
         }
+        principal.retain(|judged| !self.has_plain_version(judged.file));
         let nearest = principal.first().map(|first| self.remoteness(first.file));
         let (mut principal, further): (Vec<_>, Vec<_>) =
             principal.into_iter().partition(|judged| Some(self.remoteness(judged.file)) == nearest);
@@ -59,6 +60,18 @@ impl Project {
                 .extend(further.into_iter().filter(|it| job_folder(it).is_some_and(|it| folders.insert(it))));
         }
         principal
+    }
+
+    /// `net-cuda/train.py` beside `net/train.py`, or `train_cuda.py` beside `train.py`, is a faster version that can be
+    /// passed over, unless the README runs only that.
+    fn has_plain_version(&self, file: usize) -> bool {
+        let path = &self.files[file].path;
+        let is_documented = |path: &str| self.readme.names(path, &self.files);
+        ["_cuda", "-cuda", "_cu", "-cu", "_triton", "-triton"]
+            .iter()
+            .flat_map(|mark| ["/", "."].map(|end| path.replacen(&format!("{mark}{end}"), end, 1)))
+            .filter(|plain| plain != path && self.find(plain).is_some_and(|it| self.is_script(it)))
+            .any(|plain| is_documented(&plain) || !is_documented(path))
     }
 
     /// Where only helpers lie at the top, the nearest training scripts have a say too, unless the README passes them over.

@@ -59,12 +59,13 @@ impl<'a> Run<'a> {
     }
 
     pub fn starts(&self, script: &File) -> bool {
-        let is_script = |cited: &String| {
-            let cited = cited.trim_start_matches(['.', '/']);
-            script.path.strip_suffix(cited).is_some_and(|start| start.is_empty() || start.ends_with('/'))
-        };
-        self.is_command && self.parts[0].0.cited.iter().any(is_script)
+        self.is_command && self.parts[0].0.cited.iter().any(|cited| ends_with_path(&script.path, cited))
     }
+}
+
+fn ends_with_path(path: &str, cited: &str) -> bool {
+    let start = path.strip_suffix(cited.trim_start_matches(['.', '/']));
+    start.is_some_and(|start| start.is_empty() || start.ends_with('/'))
 }
 
 /// The value that all give. Where they differ, it is not known which is meant.
@@ -120,11 +121,13 @@ impl Readme {
 
     /// Whether it names this file, or a shell script that does.
     pub fn names(&self, path: &str, files: &[File]) -> bool {
+        // A command may be given from another folder, so its path counts only if some file ends with it.
+        let means = |cited: &str, path: &str| {
+            file_name(cited) == file_name(path)
+                && (ends_with_path(path, cited) || !files.iter().any(|it| ends_with_path(&it.path, cited)))
+        };
         let cite = |commands: &[Choices], path: &str| {
-            commands
-                .iter()
-                .flat_map(|command| &command.cited)
-                .any(|cited| file_name(cited) == file_name(path))
+            commands.iter().flat_map(|command| &command.cited).any(|cited| means(cited, path))
         };
         let mut scripts = files.iter().filter(|file| file.format == Format::Shell);
         cite(&self.commands, path)

@@ -1,15 +1,17 @@
-//! Finds the arms that need CUDA and that a script's own settings, or a keyword on the way there, switch on.
+//! Finds the arms that need CUDA and that a script's own settings, or an argument on the way there, switch on.
 
 use std::borrow::Cow;
+
+use ruff_text_size::TextSize;
 
 use super::chosen::{self, Chosen};
 use super::graph::{Edge, Graph, Node};
 use super::reach::{Reach, State, Ways};
 use super::runs::{self, Given, Run, agreed};
 use super::{File, Project};
-use crate::files::Format;
 use crate::formula::{Formula, Scalar};
 use crate::python::branches::names_switch;
+use crate::python::calls::{Call, Calls};
 use crate::python::conditions;
 use crate::python::facts::Word;
 use crate::python::offers::KERNEL_WORDS;
@@ -23,7 +25,7 @@ const NOT_THE_MODEL: &[&str] = &[
     "valid", "metric", "vis", "log", "save", "bench", "export",
 ];
 
-/// Calls that pass one keyword, beyond which the rest are not followed.
+/// Calls of one function or with one keyword, beyond which the rest are not followed.
 const MOST_CALLS: usize = 100;
 
 /// An arm that needs CUDA, in a block that does not.
@@ -31,6 +33,7 @@ struct Turn<'a> {
     from: Node,
     to: Node,
     condition: &'a Formula,
+    at: TextSize,
 }
 
 /// The files in which a script declares its command-line options.
@@ -82,22 +85,24 @@ impl Project {
         );
         let turns = reached().flat_map(|(index, _)| self.turns_in(index, graph));
         let open = turns.filter(|turn| reach.of(turn.to) == State::Runs);
-        open.flat_map(|turn| by_runs(&turn, runs, &options).into_iter().chain(self.by_keywords(&turn, graph)))
-            .collect()
+        let chosen = |turn: Turn| {
+            let by_runs = by_runs(&turn, runs, &options).into_iter();
+            by_runs
+                .chain(self.by_keywords(&turn, graph))
+                .chain(self.by_callers(&turn, graph).into_iter().flatten())
+        };
+        open.flat_map(chosen).collect()
     }
 
     fn turns_in(&self, index: usize, graph: &Graph) -> Vec<Turn<'_>> {
         let (file, needs) = (&self.files[index], |block| graph.needs.to_train[graph.node(index, block)]);
-        // A file that was not read whole may be nested beyond the parser's strength.
-        if file.format != Format::Python || !file.gaps.is_empty() {
+        if !file.can_be_parsed_again() {
             return Vec::new();
         }
         let (blocks, links) = (&file.outline.blocks, &file.outline.links);
         let arms =
             links.iter().filter(|it| blocks[it.from as usize].is_choice && needs(it.to) && !needs(it.from));
         let read = || self.source(index).map(|source| conditions::read(source.code())).unwrap_or_default();
-        let is_free =
-            |word: &str| names_switch(word) || mentions(word, KERNEL_WORDS) || has_word(word, NOT_THE_MODEL);
         // Where a word chooses a model, other rules say who has a say.
         let is_offered = |arm| {
             let mut offers = file.outline.offers.iter();
@@ -109,7 +114,7 @@ impl Project {
                 let block = blocks[arm.to as usize];
                 let condition = file.conditions.get_or_init(read).get(&(block.at, block.is_else))?;
                 let (from, to) = (graph.node(index, from), graph.node(index, arm.to));
-                (!condition.has_word(&is_free)).then_some(Turn { from, to, condition })
+                (!condition.has_word(true, &is_free)).then_some(Turn { from, to, condition, at: block.at })
             })
             .collect()
     }
@@ -127,21 +132,71 @@ impl Project {
             let passing = file.outline.keywords.iter().filter(move |(_, it)| *it == word);
             passing.map(move |(block, _)| (graph.node(index, *block), file))
         });
-        let comes_there = |from| {
-            let is_certain =
-                |edge: &Edge| edge.gate == Gate::Always && !graph.block(&self.files, edge.from()).is_choice;
-            Ways::search_until(graph, &[from], is_certain, |node| node == turn.from)
-                .order(turn.from)
-                .is_some()
-        };
         let chosen = |(from, file): (Node, &File)| Chosen {
             from: Some(from),
             to: turn.to,
             value: key.to_owned(),
             path: file.path.clone(),
         };
-        calls.take(MOST_CALLS).filter(|(from, _)| comes_there(*from)).map(chosen).collect()
+        calls
+            .take(MOST_CALLS)
+            .filter(|(from, _)| self.always_leads(graph, *from, turn.from))
+            .map(chosen)
+            .collect()
     }
+
+    /// `Detector(cfg)` takes the arm under `if not test:`, given `test=False` in the signature. All of a file's calls must agree.
+    fn by_callers(&self, turn: &Turn, graph: &Graph) -> Option<Vec<Chosen>> {
+        let home = graph.file_of(turn.to);
+        let signature = self.calls_in(home).signature_around(turn.at)?;
+        let mut definitions = self.files[home].outline.definitions.iter();
+        let block = definitions.rfind(|it| it.class.is_none() && it.name == signature.name)?.block;
+        let cause = |call: &Call| {
+            let bound = |key: &str| signature.bound(call, key);
+            let is_taken = turn.condition.value(&|key| bound(key).or(Some(&Scalar::Unknown))).is_on()?;
+            turn.condition
+                .keys()
+                .into_iter()
+                .find_map(|key| Some(bound(key)?.describe(key)))
+                .filter(|_| is_taken)
+        };
+        let own =
+            self.files[home].outline.links.iter().filter(|it| it.to == block && it.gate == Gate::Always);
+        let others = self.imports.crossings.iter().enumerate().flat_map(|(file, crossings)| {
+            let uses = crossings.iter().filter(|it| (it.file, it.to, it.gate) == (home, block, Gate::Always));
+            uses.map(move |it| (file, it.from))
+        });
+        let chosen = |(file, from)| {
+            let causes: Option<Vec<String>> = self.calls_in(file).to(signature).iter().map(cause).collect();
+            let (from, path) = (Some(graph.node(file, from)), self.files[file].path.clone());
+            Some(Chosen { from, to: turn.to, value: causes?.pop()?, path })
+        };
+        let users = own.map(|it| (home, it.from)).chain(others).take(MOST_CALLS);
+        self.always_leads(graph, graph.node(home, block), turn.from)
+            .then(|| users.filter_map(chosen).collect())
+    }
+
+    fn calls_in(&self, index: usize) -> &Calls {
+        let source = || self.source(index).filter(|_| self.files[index].can_be_parsed_again());
+        self.files[index].calls.get_or_init(|| source().map(|it| Calls::read(it.code())).unwrap_or_default())
+    }
+
+    fn always_leads(&self, graph: &Graph, from: Node, to: Node) -> bool {
+        let is_certain =
+            |edge: &Edge| edge.gate == Gate::Always && !graph.block(&self.files, edge.from()).is_choice;
+        Ways::search_until(graph, &[from], is_certain, |node| node == to).order(to).is_some()
+    }
+}
+
+/// Whether the user can avoid an arm that asks for this word, or for its absence, and still do the main job.
+fn is_free(word: &str, is_wanted: bool) -> bool {
+    // What is left when `eval` is off is the training.
+    let is_training = !is_wanted
+        && matches!(
+            word.trim_start_matches("is_").trim_end_matches("_only").trim_end_matches("_mode"),
+            "eval" | "evaluate" | "test" | "testing"
+        );
+    !is_training && (names_switch(word) || mentions(word, KERNEL_WORDS) || has_word(word, NOT_THE_MODEL))
 }
 
 /// The script's own commands decide, or else its defaults. Where those leave it open, the configuration files do.

@@ -7,8 +7,7 @@ use super::Reader;
 use super::branches::value_of;
 use super::names::Meaning;
 use super::outline::Gate;
-use super::reader::root;
-use super::syntax::{last_name, mentions};
+use super::syntax::{last_name, mentions, root};
 
 /// A `try` with more statements than this is there to report failures, not to fall back.
 const LONGEST_ATTEMPT: usize = 6;

@@ -101,6 +101,11 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// No part of the latest batch has been given another value.
+    pub fn is_batch_intact(&self) -> bool {
+        self.replaced_parts.is_empty()
+    }
+
     fn as_loader(&self, source: &Expr) -> Value {
         let holder = source.as_subscript_expr().map_or(source, |table| &table.value);
         let is_named_so = |name: &str| {

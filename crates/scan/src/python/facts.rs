@@ -25,13 +25,13 @@ impl Word {
 pub enum Fact {
     /// A data set hands out float64 in this part of its samples.
     WideSample(Field),
-    /// There is a `collate_fn` or a hook for batches, so they need not look like their samples.
+    /// A `collate_fn`, a hook or a second data set comes between, so batches need not look like their samples.
     OwnCollation,
     /// A library's trainer moves every part of each batch.
     TrainerMovesBatches,
     DataParallel,
-    /// A `forward` method starts by moving its input.
-    ModelMovesInput,
+    /// A `forward` method starts by moving its input, or a `collate_fn` moves the batch.
+    MovesOwnInput,
     /// A library turns `Literal` annotations into checks.
     AnnotationsAreChecked,
     /// Data moves to the device if a flag of this name is on.
@@ -50,7 +50,7 @@ impl Fact {
     pub fn undone_by(self) -> Option<Self> {
         match self {
             Self::WideSample(_) | Self::TrainerMovesBatches => Some(Self::OwnCollation),
-            Self::DataParallel => Some(Self::ModelMovesInput),
+            Self::DataParallel => Some(Self::MovesOwnInput),
             _ => None,
         }
     }

@@ -3,10 +3,14 @@
 mod attempts;
 pub mod batches;
 pub mod branches;
+pub mod calls;
 mod cells;
 pub mod conditions;
+mod definitions;
+mod expressions;
 pub mod facts;
 pub mod guards;
+mod import_sites;
 pub mod launches;
 mod loaders;
 pub mod names;

@@ -75,7 +75,9 @@ impl<'a> Names<'a> {
         let old = scope.get(name);
         let keeps_old = old.is_some_and(|old| {
             // A batch that moves only on CUDA is a matter for the test in front of that move.
-            block.is_gated && !old.is_weak && !matches!(old.meaning, Meaning::Value(Value::Batch(_)))
+            block.is_gated
+                && !old.is_weak
+                && !matches!(old.meaning, Meaning::Value(Value::Batch(_) | Value::CastBatch))
                 || is_placeholder && !matches!(old.meaning, Meaning::Value(value) if value != Value::Compiled)
         });
         if !keeps_old {

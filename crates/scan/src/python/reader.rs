@@ -1,8 +1,8 @@
-//! Walks expressions: shows each to the rules, and records what it refers to.
+//! The state of a walk through one file, and the outline that it builds.
 
 use portproof_model::Target;
-use ruff_python_ast::visitor::{Visitor, walk_expr};
-use ruff_python_ast::{Comprehension, Decorator, Expr, ExprCall, ExprDict, Stmt, StmtFunctionDef};
+use ruff_python_ast::visitor::Visitor;
+use ruff_python_ast::{Comprehension, Decorator, Expr, ExprDict, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::FxHashMap;
 
@@ -11,11 +11,8 @@ use super::facts::{Fact, Word};
 use super::guards::Opening;
 use super::names::{Meaning, Names, is_common};
 use super::outline::{Block, BlockId, Export, Gate, Link, Outline, Reference, TOP, Usage};
-use super::slot::Slot;
-use super::syntax::{is_dotted_name, last_name, leading_text, method};
 use super::truth::Truth;
 use super::value::Value;
-use crate::formula::Scalar;
 use crate::hit::Hit;
 use crate::rules::{self, tensor_types::NamedType};
 
@@ -221,142 +218,6 @@ impl<'a> Reader<'a> {
         visit(self);
         self.parents.pop();
     }
-
-    fn expression(&mut self, expr: &'a Expr) {
-        match expr {
-            Expr::Name(name) if name.ctx.is_store() => self.bind(&name.id, Meaning::Value(Value::Unknown)),
-            Expr::Name(_) | Expr::Attribute(_) if root(expr).is_name_expr() => return self.dotted_name(expr),
-            Expr::If(choice) => return self.conditional_expression(expr, choice),
-            Expr::BoolOp(chain) => return self.short_circuit(expr, chain),
-            Expr::Call(call) => self.call(expr, call),
-            Expr::Subscript(item) => {
-                self.look_up(item);
-                rules::expression(self, expr);
-            }
-            Expr::StringLiteral(_) | Expr::FString(_) => self.string(expr),
-            _ => rules::expression(self, expr),
-        }
-        if matches!(expr, Expr::StringLiteral(_) | Expr::FString(_) | Expr::List(_)) {
-            self.note_launch(expr);
-        }
-        let has_scope =
-            matches!(expr, Expr::ListComp(_) | Expr::DictComp(_) | Expr::Generator(_) | Expr::Lambda(_));
-        if has_scope {
-            self.names.enter();
-        }
-        self.beneath(expr, |reader| walk_expr(reader, expr));
-        if has_scope {
-            self.names.leave();
-        }
-    }
-
-    fn call(&mut self, expr: &'a Expr, call: &'a ExprCall) {
-        let name = self.names.qualified(&call.func);
-        self.outline.traits.extends_path |= name.as_ref().is_some_and(|name| name.starts_with("sys.path."));
-        rules::call(self, expr, call, name.as_deref().unwrap_or_default());
-        match method(call) {
-            Some((receiver, name)) => {
-                let is_own = self.own_method(receiver, name).is_some();
-                if !is_own && !self.current().is_conditional && !self.outline.methods_called.contains(name) {
-                    self.outline.methods_called.insert(name.to_owned());
-                }
-            }
-            None => {
-                self.outline.traits.looks_up_names |=
-                    matches!(last_name(&call.func), Some("globals" | "eval"))
-            }
-        }
-        self.note_loading(call, name.as_deref());
-        if name.is_none_or(|name| !is_common(&name)) && last_name(&call.func) != Some("set_defaults") {
-            let is_on = |value: &Expr| {
-                !value.is_string_literal_expr()
-                    && matches!(Scalar::of(value), Scalar::Flag(true) | Scalar::Filled)
-            };
-            let names = call
-                .arguments
-                .keywords
-                .iter()
-                .filter(|it| is_on(&it.value))
-                .filter_map(|it| it.arg.as_deref());
-            self.outline.keywords.extend(names.map(|name| (self.block, Word::of(name))));
-        }
-    }
-
-    fn string(&mut self, expr: &'a Expr) {
-        let Some(text) = leading_text(expr) else { return };
-        rules::string(self, expr, text);
-        if is_dotted_name(text) {
-            let is_loaded = matches!(self.slot(expr).label(), Some("class_name" | "func_name" | "_target_"));
-            self.refer(text, if is_loaded { Usage::Offered } else { Usage::Mention }, expr.range());
-        }
-        self.note_path_pattern(expr, text);
-    }
-
-    fn own_method(&self, receiver: &Expr, name: &'a str) -> Option<BlockId> {
-        let is_self = receiver.as_name_expr().is_some_and(|name| matches!(name.id.as_str(), "self" | "cls"));
-        self.methods.get(&(self.class.filter(|_| is_self)?, name)).copied()
-    }
-
-    /// `a` or `a.b.c`.
-    fn dotted_name(&mut self, expr: &'a Expr) {
-        let Expr::Name(first) = root(expr) else { return };
-        rules::api::attribute(self, expr);
-        self.outline.traits.looks_up_names |=
-            first.id == "__name__" && matches!(self.parents.last(), Some(Expr::Subscript(_)));
-        if !self.answers.is_empty() {
-            self.pass_on_answer(expr);
-        }
-        rules::tensor_types::variable(self, expr, &first.id);
-        let binding = self
-            .names
-            .get(&first.id)
-            .map(|binding| (binding.meaning.clone(), binding.is_certain_in(self.block)));
-        let is_certain = |reader: &Self| {
-            binding.as_ref().is_none_or(|(_, is_certain)| *is_certain) && !reader.is_in_table()
-        };
-        if let Some(name) = self.names.qualified(expr) {
-            rules::name(self, expr, &name);
-            if !is_common(&name) && !self.is_only_examined(expr) {
-                self.refer(&name, if is_certain(self) { Usage::Use } else { Usage::MaybeUse }, expr.range());
-            }
-            return;
-        }
-        match &binding {
-            Some((Meaning::Definition(block), _)) if !self.is_only_examined(expr) => {
-                self.link(*block, if is_certain(self) { Gate::Always } else { Gate::Optional });
-            }
-            Some((Meaning::Value(Value::Compiled), _)) if expr.is_attribute_expr() => {
-                rules::kernels::use_of_compiled(self, expr);
-            }
-            None if !self.outline.star_imports.is_empty() => {
-                self.refer(&format!("*.{}", first.id), Usage::Use, expr.range());
-            }
-            _ => {
-                let attribute = expr.as_attribute_expr();
-                if let Some(block) = attribute.and_then(|own| self.own_method(&own.value, &own.attr)) {
-                    self.link(block, Gate::Always);
-                }
-            }
-        }
-    }
-
-    /// Testing a name, as in `kernel is None` or `isinstance(x, Fused)`, does not run it.
-    fn is_only_examined(&self, expr: &Expr) -> bool {
-        matches!(self.slot(expr), Slot::Examined) || matches!(self.parents.last(), Some(Expr::UnaryOp(_)))
-    }
-
-    /// A dictionary of classes or functions offers a choice.
-    fn is_in_table(&self) -> bool {
-        matches!(self.parents[..], [.., Expr::Dict(_)] | [.., Expr::Dict(_), Expr::Tuple(_) | Expr::List(_)])
-    }
-}
-
-/// The `a` of `a.b.c`.
-pub(super) fn root(mut expr: &Expr) -> &Expr {
-    while let Expr::Attribute(attribute) = expr {
-        expr = &attribute.value;
-    }
-    expr
 }
 
 impl<'a> Visitor<'a> for Reader<'a> {

@@ -1,19 +1,14 @@
-//! Walks the statements that bind names: imports, assignments and definitions.
+//! Walks statements, and binds the names that imports and assignments give.
 
-use ruff_python_ast::helpers::is_docstring_stmt;
 use ruff_python_ast::visitor::{Visitor, walk_stmt};
-use ruff_python_ast::{
-    Decorator, Expr, Identifier, Stmt, StmtClassDef, StmtFunctionDef, StmtImport, StmtImportFrom,
-};
-use ruff_text_size::{Ranged, TextRange, TextSize};
+use ruff_python_ast::{Expr, Identifier, Stmt, StmtImport, StmtImportFrom};
+use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
 use super::batches::Field;
-use super::facts::Word;
 use super::names::{Meaning, is_common};
-use super::outline::{Block, BlockId, Definition, Gate, MAIN, TOP, Usage};
-use super::reader::{Deferred, root};
-use super::syntax::{boolean, elements, keyword, last_name, mentions, string};
+use super::outline::{Block, BlockId, Gate, TOP, Usage};
+use super::syntax::{boolean, elements, last_name, root, string};
 use super::truth::Truth;
 use super::value::Value;
 use crate::{patch, rules};
@@ -248,148 +243,5 @@ impl<'a> Reader<'a> {
                 .is_some_and(|name| name.starts_with("is_") || matches!(name, "device_count" | "find_spec")),
             _ => false,
         }
-    }
-
-    fn define(&mut self, name: &Identifier, decorators: &[Decorator]) -> BlockId {
-        let block = self.new_block(Block::default());
-        self.locate(block, name);
-        if self.current().is_gated {
-            // What is defined only where CUDA is found shares that guard.
-            self.link(block, Gate::Optional);
-        }
-        let registers =
-            |decorator| mentions(self.text(decorator), &["regist", "command", "route", "configurable"]);
-        let (is_registered, class) = (decorators.iter().any(registers), self.class);
-        let calls =
-            decorators.iter().filter(|it| registers(it)).filter_map(|it| it.expression.as_call_expr());
-        let arguments = calls.flat_map(|call| call.arguments.args.iter().chain(keyword(call, "name")));
-        // A registry may file `model.Net` under `Net`.
-        let aliases =
-            arguments.filter_map(string).filter_map(|it| it.rsplit('.').next()).map(str::to_owned).collect();
-        self.outline.definitions.push(Definition {
-            name: name.to_string(),
-            block,
-            at: name.start(),
-            class,
-            is_registered,
-            aliases,
-        });
-        block
-    }
-
-    fn function_definition(&mut self, statement: &'a Stmt, function: &'a StmtFunctionDef) {
-        if self.function.is_some() {
-            self.bind(&function.name, Meaning::Value(Value::Unknown));
-            return self.function_body(statement, function);
-        }
-        let class = self.class.filter(|_| &function.name == "__init__");
-        let class = class.and_then(|class| self.outline.definitions.iter().rfind(|it| it.block == class));
-        let made = class.map(|class| class.name.as_str());
-        self.signatures.push((Word::of(made.unwrap_or(&function.name)), function));
-        rules::batches::definition(self, function);
-        let block = self.define(&function.name, &function.decorator_list);
-        // Sacred starts the function that it marks so.
-        if function.decorator_list.iter().any(|it| last_name(&it.expression) == Some("automain")) {
-            self.outline.traits.has_main = true;
-            self.within(MAIN, |reader| reader.link(block, Gate::Always));
-        }
-        if rules::kernels::compiles_at_once(self, function) {
-            self.link(block, Gate::Always);
-        }
-        let only_raises = matches!(function.body.as_slice(), [Stmt::Raise(_)]);
-        match self.class {
-            Some(class) => {
-                self.methods.insert((class, function.name.as_str()), block);
-                if function.decorator_list.iter().any(|it| last_name(&it.expression) == Some("property")) {
-                    self.properties
-                        .insert((class, function.name.as_str()), self.returned_truth(&function.body));
-                }
-            }
-            None if only_raises => self.bind(&function.name, Meaning::Value(Value::Placeholder)),
-            None => {
-                self.bind(&function.name, Meaning::Definition(block));
-                match self.returned_truth(&function.body) {
-                    Truth::Unknown => drop(self.predicates.remove(function.name.as_str())),
-                    truth => drop(self.predicates.insert(function.name.as_str(), truth)),
-                }
-            }
-        }
-        self.deferred.push(Deferred { statement, function, block, class: self.class });
-    }
-
-    pub(super) fn function_body(&mut self, statement: &'a Stmt, function: &'a StmtFunctionDef) {
-        self.statement = Some(statement);
-        if rules::kernels::definition(self, function) {
-            return;
-        }
-        function.decorator_list.iter().for_each(|decorator| self.visit_expr(&decorator.expression));
-        let defaults =
-            function.parameters.iter_non_variadic_params().filter_map(|with| with.default.as_deref());
-        defaults.for_each(|default| self.visit_expr(default));
-        let annotations = function.parameters.iter().filter_map(|parameter| parameter.annotation());
-        annotations.for_each(|annotation| rules::device_names::annotation(self, annotation));
-        let outer = self.function.replace(function);
-        self.samples.clear();
-        self.replaced_parts.clear();
-        let declared_outside = std::mem::take(&mut self.names.declared_global);
-        self.names.enter();
-        for parameter in function.parameters.iter() {
-            self.names.bind(parameter.name(), Meaning::Value(Value::Unknown), (self.block, Block::default()));
-        }
-        self.bind_batch_parameter(function);
-        self.visit_body(&function.body);
-        self.names.leave();
-        (self.function, self.names.declared_global) = (outer, declared_outside);
-    }
-
-    fn class_definition(&mut self, class: &'a StmtClassDef) {
-        let read = |reader: &mut Self| {
-            class.decorator_list.iter().for_each(|decorator| reader.visit_expr(&decorator.expression));
-            class.bases().iter().for_each(|base| reader.visit_expr(base));
-            reader.names.enter();
-            reader.visit_body(&class.body);
-            reader.names.leave();
-        };
-        if self.function.is_some() || self.class.is_some() {
-            return read(self);
-        }
-        let block = self.define(&class.name, &class.decorator_list);
-        self.class = Some(block);
-        self.within(block, read);
-        self.class = None;
-        self.bind(&class.name, Meaning::Definition(block));
-    }
-
-    /// Line starts: before the first statement that may be preceded, and after each torch import.
-    pub(super) fn find_import_sites(&mut self, module: &[Stmt]) {
-        let is_future = |statement: &Stmt| {
-            statement
-                .as_import_from_stmt()
-                .is_some_and(|import| import.module.as_deref() == Some("__future__"))
-        };
-        let mut follows_torch = false;
-        for (index, statement) in module.iter().enumerate() {
-            let must_lead = index == 0 && is_docstring_stmt(statement)
-                || is_future(statement)
-                || self.text(statement).starts_with("%%");
-            let previous = index.checked_sub(1).map(|index| module[index].end());
-            if !must_lead && (follows_torch || self.outline.import_sites.is_empty()) {
-                let after_torch = previous.filter(|_| follows_torch).and_then(|end| self.next_line(end));
-                let site = after_torch.filter(|&site| site <= statement.start()).unwrap_or(statement.start());
-                if site == TextSize::new(0)
-                    || self.code().as_bytes()[usize::from(site) - 1].is_ascii_control()
-                {
-                    self.outline.import_sites.push(site);
-                }
-            }
-            let is_import = statement.is_import_stmt() || statement.is_import_from_stmt();
-            follows_torch = is_import && self.text(statement).split([' ', '.', ',']).nth(1) == Some("torch");
-        }
-    }
-
-    /// Not in notebooks, where the next line may belong to no cell.
-    fn next_line(&self, offset: TextSize) -> Option<TextSize> {
-        let rest = self.code().get(usize::from(offset)..).filter(|_| !self.is_notebook)?;
-        Some(offset + TextSize::new(rest.find('\n')? as u32 + 1))
     }
 }

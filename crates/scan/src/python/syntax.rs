@@ -106,3 +106,11 @@ pub fn device_kind(text: &str) -> Option<&str> {
     let is_index = index.bytes().all(|byte| byte.is_ascii_digit()) || index.starts_with(['{', '%']);
     (is_index && matches!(kind, "cuda" | "cpu" | "mps" | "xpu")).then_some(kind)
 }
+
+/// The `a` of `a.b.c`.
+pub fn root(mut expr: &Expr) -> &Expr {
+    while let Expr::Attribute(attribute) = expr {
+        expr = &attribute.value;
+    }
+    expr
+}

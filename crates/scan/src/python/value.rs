@@ -6,7 +6,7 @@ use ruff_text_size::{Ranged, TextRange};
 use super::Reader;
 use super::batches::Field;
 use super::names::Meaning;
-use super::syntax::{elements, keyword, last_name, method, string};
+use super::syntax::{elements, keyword, last_name, mentions, method, string};
 use super::truth::Truth;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +40,17 @@ pub enum Value {
     WrappedLoader,
     /// A batch from a loader or a part of one, still on the host and of its samples' type.
     Batch(Field),
+    /// A part of a batch that was given another type, and is still on the host.
+    CastBatch,
+    /// What pandas read, whose numbers are float64 or whole.
+    Table,
+}
+
+impl Value {
+    /// One part of a batch, where the loader left it.
+    pub fn is_loaded_part(self) -> bool {
+        matches!(self, Self::Batch(Field::Position(..) | Field::Key(_)) | Self::CastBatch)
+    }
 }
 
 #[rustfmt::skip]
@@ -72,6 +83,12 @@ impl Reader<'_> {
                 _ => Value::Unknown,
             },
             Expr::Attribute(attribute) if attribute.attr.as_str() == "T" => self.value(&attribute.value),
+            Expr::Attribute(part)
+                if matches!(part.attr.as_str(), "values" | "iloc" | "loc")
+                    && self.value(&part.value) == Value::Table =>
+            {
+                Value::Table
+            }
             Expr::Attribute(_) => {
                 self.names.attributes.get(self.text(expr)).copied().unwrap_or(Value::Unknown)
             }
@@ -81,6 +98,8 @@ impl Reader<'_> {
                     part.filter(|it| !self.replaced_parts.contains(it)).map_or(Value::Unknown, Value::Batch)
                 }
                 kept @ (Value::Batch(_)
+                | Value::CastBatch
+                | Value::Table
                 | Value::Pixels
                 | Value::Array64
                 | Value::Tensor64
@@ -90,7 +109,7 @@ impl Reader<'_> {
             _ if is_joined_path(expr) && self.are_cpp_files(std::slice::from_ref(expr)) => Value::CppSources,
             Expr::BinOp(operation) if operation.op.is_div() && operation.right.is_number_literal_expr() => {
                 match self.value(&operation.left) {
-                    Value::Pixels => Value::Array64,
+                    Value::Pixels | Value::Table => Value::Array64,
                     kept @ (Value::Array64 | Value::Tensor64 | Value::FromArray | Value::Float) => kept,
                     _ => Value::Unknown,
                 }
@@ -143,12 +162,19 @@ impl Reader<'_> {
                 match (keyword(call, "dtype"), call.arguments.args.first().map(|data| self.value(data))) {
                     (Some(dtype), _) if self.is_float64(dtype) => Value::Tensor64,
                     (None, Some(Value::Array64)) => Value::Tensor64,
-                    (None, Some(Value::Unknown | Value::Pixels)) if name == "torch.from_numpy" => {
+                    (None, Some(Value::Unknown | Value::Pixels | Value::Table))
+                        if name == "torch.from_numpy" =>
+                    {
                         Value::FromArray
                     }
                     _ if keyword(call, "device").is_none() && name == "torch.from_numpy" => Value::HostTensor,
                     _ => Value::Unknown,
                 }
+            }
+            Some(name) if name.starts_with("pandas.read_") && keyword(call, "dtype").is_none() => {
+                // The binary formats keep the types that were saved.
+                let is_text = ["csv", "table", "excel", "json"].iter().any(|end| name.ends_with(end));
+                if is_text { Value::Table } else { Value::Unknown }
             }
             Some(name) if name.starts_with("numpy.") => self.numpy_result(call),
             Some(name) if name.starts_with("torch.") => match keyword(call, "dtype") {
@@ -186,6 +212,15 @@ impl Reader<'_> {
             "astype" => call.arguments.args.first().map_or(Value::Unknown, |dtype| self.array_of(dtype)),
             "cpu" => Value::HostTensor,
             "double" => Value::Tensor64,
+            "float" | "long" | "half" if self.value(receiver).is_loaded_part() => Value::CastBatch,
+            "transform" | "fit_transform" if mentions(self.text(receiver), &["scaler"]) => {
+                match call.arguments.args.first().map(|data| self.value(data)) {
+                    Some(Value::Table | Value::Array64) => Value::Array64,
+                    _ => Value::Unknown,
+                }
+            }
+            "drop" | "dropna" | "fillna" if self.value(receiver) == Value::Table => Value::Table,
+            "to_numpy" if call.arguments.is_empty() && self.value(receiver) == Value::Table => Value::Table,
             _ if KEEPS_TYPE.contains(&name) => self.value(receiver),
             _ if MAKES_FLOAT64.contains(&name) && self.value(receiver) == Value::NumpyGenerator => {
                 keyword(call, "dtype").map_or(Value::Array64, |dtype| self.array_of(dtype))

@@ -1,7 +1,7 @@
 //! Branches whose arms are variants of one thing, so that every useful run takes one of them.
 
 use ruff_python_ast::helpers::{any_over_body, any_over_expr};
-use ruff_python_ast::{Expr, ExprContext, Stmt};
+use ruff_python_ast::{CmpOp, Expr, ExprContext, Stmt};
 use ruff_text_size::TextRange;
 
 use super::Reader;
@@ -9,11 +9,13 @@ use super::branches::{Arm, leaves, names_switch, value_of};
 use super::names::Meaning;
 use super::offers::compared_with_words;
 use super::outline::{Gate, Usage};
-use super::syntax::mentions;
+use super::syntax::{integer, mentions};
 use super::value::Value;
 
 /// Words in a condition without which the script would have nothing to do.
-const MAIN_JOBS: &[&str] = &["train", "mode ", "phase", "is_main", "master"];
+const MAIN_JOBS: &[&str] = &["train", "is_main", "master"];
+/// The same, in the value of a `mode` or `phase`. Other modes are those of an operation, such as `"bilinear"`.
+const MODES: &[&str] = &["fit", "test", "eval", "infer", "sampl", "predict", "generat", "run"];
 /// Words in the name of a variable that a run cannot do without.
 const WORKERS: &[&str] = &["model", "net", "trainer", "agent", "runner", "solver", "backbone", "encoder"];
 
@@ -24,9 +26,11 @@ impl<'a> Reader<'a> {
             || arms.iter().filter(|arm| arm.gate == Gate::Always && !arm.aborts).filter_map(|arm| arm.test);
         match (tests().next(), tests().count()) {
             (Some(test), 1) => {
+                let is_job = |(_, words): (_, Vec<&str>)| words.iter().any(|word| mentions(word, MODES));
+                let names_job = compared_with_words(test).is_none_or(is_job);
                 let test = self.text(test);
                 arms.len() == 2
-                    && mentions(test, MAIN_JOBS)
+                    && (mentions(test, MAIN_JOBS) || names_job && mentions(test, &["mode ", "phase"]))
                     && !mentions(test, &["pretrain", " and ", "self.training"])
                     && !names_switch(test)
             }
@@ -62,6 +66,34 @@ impl<'a> Reader<'a> {
         {
             set.gate = set.gate.max(Gate::Optional);
         }
+    }
+
+    /// No useful run has only empty inputs, so the arm for those is no way round the other.
+    pub(super) fn settle_empty_input(&self, arms: &mut [Arm<'a>]) {
+        let [first, second] = arms else { return };
+        let Some(test) = first.test.and_then(Expr::as_compare_expr) else { return };
+        let ([op], [limit]) = (&*test.ops, &*test.comparators) else { return };
+        let (empty, filled) = match (op, integer(limit)) {
+            (CmpOp::Eq, Some(0)) | (CmpOp::Lt, Some(1)) => (first, second),
+            (CmpOp::Gt | CmpOp::NotEq, Some(0)) | (CmpOp::GtE, Some(1)) => (second, first),
+            _ => return,
+        };
+        if self.counts_data(&test.left)
+            && filled.gate == Gate::Always
+            && !filled.aborts
+            && !filled.body.is_empty()
+        {
+            empty.gate = empty.gate.max(Gate::Optional);
+        }
+    }
+
+    /// The size of a tensor. A `len` may be that of a list of settings, except in a method at work on its input.
+    fn counts_data(&self, size: &Expr) -> bool {
+        let is_at_work = self.class.is_some() && self.function.is_some_and(|it| &it.name != "__init__");
+        let size = self.text(size);
+        let counted = size.strip_prefix("len(").and_then(|rest| rest.strip_suffix(')'));
+        [".numel()", ".nelement()", ".shape[0]", ".size(0)"].iter().any(|end| size.ends_with(end))
+            || is_at_work && counted.is_some_and(|name| self.names.is_local(name))
     }
 
     /// `if getattr(self, "model", None) is None:` or `if not hasattr(self, "model"):`, and then `self.model = …`.

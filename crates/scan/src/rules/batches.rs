@@ -3,7 +3,7 @@
 use portproof_model::scan::FindingKind::DeviceCall;
 use portproof_model::scan::Impact::Blocks;
 use ruff_python_ast::helpers::any_over_expr;
-use ruff_python_ast::{Expr, ExprCall, StmtFunctionDef};
+use ruff_python_ast::{Expr, ExprCall, Keyword, StmtFunctionDef};
 use ruff_text_size::Ranged;
 
 use super::float64::ARRAY64;
@@ -44,11 +44,10 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if callee == "prepare" && call.arguments.args.iter().any(is_loader) {
         reader.note_fact(Fact::TrainerMovesBatches);
     }
-    let is_part =
-        reader.has_loaded_batch
-            && call.arguments.args.first().is_some_and(|it| {
-                matches!(reader.value(it), Value::Batch(Field::Position(..) | Field::Key(_)))
-            });
+    let is_whole = |it: &Keyword| it.arg.is_none() && reader.value(&it.value) == Value::Batch(Field::Whole);
+    let is_part = reader.has_loaded_batch
+        && (call.arguments.args.first().is_some_and(|it| reader.value(it).is_loaded_part())
+            || reader.is_batch_intact() && call.arguments.keywords.iter().any(is_whole));
     // Such as `model` or `netG`, but not `model_forward` or `set_input`, which may move it themselves.
     let is_model = |name: &str| {
         let lower = name.to_ascii_lowercase();
@@ -65,8 +64,22 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
 pub fn definition(reader: &mut Reader, function: &StmtFunctionDef) {
     match function.name.as_str() {
         "transfer_batch_to_device" | "on_before_batch_transfer" => reader.note_fact(Fact::OwnCollation),
-        "forward" if moves_input(reader, function) => reader.note_fact(Fact::ModelMovesInput),
+        "forward" if moves_input(reader, function) => reader.note_fact(Fact::MovesOwnInput),
+        name if name.contains("collate")
+            && mentions(reader.text(function), &[".cuda(", ".to(", ".move("]) =>
+        {
+            reader.note_fact(Fact::MovesOwnInput);
+        }
         _ => {}
+    }
+}
+
+/// A data set that builds on another and converts its samples. `function` is the `__getitem__` being read.
+pub fn wrapper(reader: &mut Reader, function: &StmtFunctionDef) {
+    let code = reader.text(function);
+    let takes_samples = mentions(code, &["super().__getitem__", ").__getitem__(", "dataset[", "base["]);
+    if takes_samples && mentions(code, &[".float()", "float32", "floattensor("]) {
+        reader.note_fact(Fact::OwnCollation);
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{alarms, check, check_for, project, scan, scan_folder};
 
 fn data(body: &str) -> String {
     let body = body.replace('\n', "\n        ");
-    format!("import cv2\nclass Data:\n    def __getitem__(self, i):\n        {body}\n")
+    format!("import cv2, pandas as pd\nclass Data:\n    def __getitem__(self, i):\n        {body}\n")
 }
 
 fn train(body: &str) -> String {
@@ -37,6 +37,8 @@ fn float64_in_a_sample_stops_the_move_of_that_part() {
         ),
         ("return i", "TensorDataset(torch.from_numpy(np.ones(3)), y)\nfor x, y in loader: x.to(device)"),
         ("return float(i), i", MOVES_X),
+        ("return scaler.fit_transform(pd.read_csv(i).drop('y').values)[i], i", MOVES_X),
+        ("return pd.read_csv(i).iloc[:, 1:].to_numpy() / 255, i", MOVES_X),
         ("return cv2.imread(i)[:, :, ::-1] / 255, i", MOVES_X),
         ("return torch.from_numpy(np.random.rand(3)), i", MOVES_X),
         ("return np.ones(3)", "for x in loader:\n    x.to(device)"),
@@ -72,6 +74,13 @@ fn other_parts_and_narrowed_ones_may_move() {
         (PAIR, "import accelerate\nmodel = accelerate.Accelerator().prepare(model)"),
         ("return {'meta': np.ones(3)}", "for b in loader:\n    [b[k].to(device) for k in b if k != 'meta']"),
         ("return np.zeros(3, np.float32), i", MOVES_X),
+        ("return pd.read_csv(i)['label'].values, i", MOVES_X),
+        ("return scaler.transform(np.load(i)), i", MOVES_X),
+        ("return pd.read_csv(i).to_numpy('float32') / 255, i", MOVES_X),
+        (
+            PAIR,
+            "class Narrow(Data):\n    def __getitem__(self, i):\n        x, y = super().__getitem__(i)\n        return x.astype('float32'), y\nfor x, y in DataLoader(Narrow()):\n    x.to(device)",
+        ),
         ("return cv2.imread(i).astype('float32') / 255, i", MOVES_X),
         ("return self.transform(np.zeros(3)), i", MOVES_X),
         ("s = {'x': np.ones(3)}\ns = self.transform(s)\nreturn s", "for b in loader:\n    b['x'].to(device)"),
@@ -113,6 +122,12 @@ for x, y in loader:
     check_for(Target::Xpu, "train.py", &code.replace("# -> ", "# "));
     check("for x, y in loader:\n    model(x)");
     check("nn.DataParallel(model)\nfor b in loader:\n    model(b['x'])  # -> unmoved-batch");
+    check("nn.DataParallel(model)\nfor b in loader:\n    model(**b)  # -> unmoved-batch");
+    check("nn.DataParallel(model)\nfor b in loader:\n    b['x'] = b['x'].to(device)\n    model(**b)");
+    check("nn.DataParallel(model)\nfor x, y in loader:\n    x = x.float()\n    model(x)  # -> unmoved-batch");
+    check(
+        "def collate(b):\n    return b.to(device)\nnn.DataParallel(model)\nfor x, y in loader:\n    model(x)",
+    );
     check("nn.DataParallel(model)\ndef step(batch):\n    model(batch[0])");
     check(
         "class Net:\n    def forward(self, x):\n        x = x.to(device)\nnn.DataParallel(Net())\nfor x, y in loader:\n    model(x)",

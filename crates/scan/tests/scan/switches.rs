@@ -145,6 +145,83 @@ def unrelated():
 }
 
 #[test]
+fn what_is_left_when_evaluation_is_off_is_no_side_work() {
+    let option =
+        "p.add_argument('--eval', action='store_true')\np.add_argument('--no-eval', action='store_true')";
+    for (branch, expected) in [
+        ("if args.eval:\n    Plain()\nelse:\n    Wide()", CudaRequired),
+        ("if not args.no_eval:\n    Wide()", PortableWithChanges),
+    ] {
+        assert_eq!(route(&format!("{option}\n{branch}"), &[]), expected, "{branch}");
+    }
+}
+
+#[test]
+fn an_argument_counts_by_position_and_by_its_default() {
+    let detector = "from nets import Wide
+class Detector:
+    def __init__(self, cfg, test=False, rounds=0, fused=True):
+        self.rounds = rounds
+        if not test:
+            Wide()
+        if fused:
+            Wide()
+    def forward(self):
+        if self.rounds > 1:
+            Wide()";
+    for (calls, expected) in [
+        ("Detector(cfg)", CudaRequired),
+        ("Detector(cfg, True, 2)", CudaRequired),
+        ("Detector(cfg, True)", PortableWithChanges),
+        ("Detector(cfg, test=True, rounds=1)", PortableWithChanges),
+        ("Detector(cfg, test=is_late())", PortableWithChanges),
+        ("Detector(cfg, **options)", PortableWithChanges),
+        ("if late():\n    Detector(cfg)", PortableWithChanges),
+    ] {
+        let train = format!("from detector import Detector\n{calls}");
+        assert_eq!(route(&train, &[("detector.py", detector)]), expected, "{calls}");
+    }
+}
+
+#[test]
+fn an_arm_for_empty_input_is_no_fallback() {
+    for (body, expected) in [
+        ("Plain()\n        if x.numel() > 0: Wide()", CudaRequired),
+        ("if len(x) == 0: Plain()\n        else: Wide()", CudaRequired),
+        ("if x.shape[0] == 0: Wide()", PortableWithChanges),
+        ("if len(self.extras) > 0: Wide()", PortableWithChanges),
+        ("if mode == 'bicubic': Wide()", PortableWithChanges),
+    ] {
+        let layer = format!("{IMPORTS}class Layer:\n    def forward(self, x, mode):\n        {body}");
+        assert_eq!(route("import layer\nlayer.Layer()", &[("layer.py", &layer)]), expected, "{body}");
+    }
+}
+
+#[test]
+fn a_stand_in_that_does_nothing_is_no_fallback() {
+    for (fallback, expected) in
+        [("return None", CudaRequired), ("pass", CudaRequired), ("return x.cumsum(0)", Route::Portable)]
+    {
+        let ops = format!(
+            "import torch\nif torch.cuda.is_available():\n    import scan_cuda\n    def scan(x): return scan_cuda.run(x)\nelse:\n    def scan(x): {fallback}"
+        );
+        let scan = scan(&[("train.py", "import ops\nops.scan(x)"), ("ops.py", &ops)]);
+        assert_eq!(scan.route, expected, "{fallback}");
+    }
+}
+
+#[test]
+fn a_cuda_version_beside_the_plain_one_can_be_passed_over() {
+    let (plain, fused) = (script("Plain()"), script("Wide()"));
+    let files = [NETS, ("net/train.py", &plain), ("net-cu/train.py", &fused), ("net-cu/infer.py", &fused)];
+    assert_eq!(scan(&files).route, PortableWithChanges);
+    let readme = ("README.md", "python net-cu/train.py");
+    assert_eq!(scan(&[&files[..], &[readme]].concat()).route, CudaRequired);
+    let files = [NETS, ("main.py", &plain), ("main_cuda.py", &fused), ("plot.py", &fused)];
+    assert_eq!(scan(&[&files[..], &[("README.md", "python main_cuda.py")]].concat()).route, CudaRequired);
+}
+
+#[test]
 fn each_script_follows_its_own_runs() {
     let build = format!(
         "{IMPORTS}def build(c):\n    if c.model == 'Wide':\n        return Wide()\n    else:\n        return Plain()"

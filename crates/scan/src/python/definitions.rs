@@ -1,0 +1,152 @@
+//! Walks functions and classes, each of which becomes a block.
+
+use ruff_python_ast::visitor::Visitor;
+use ruff_python_ast::{Decorator, Expr, Identifier, Stmt, StmtClassDef, StmtFunctionDef};
+use ruff_text_size::Ranged;
+
+use super::Reader;
+use super::branches::value_of;
+use super::facts::Word;
+use super::names::Meaning;
+use super::outline::{Block, BlockId, Definition, Gate, MAIN};
+use super::reader::Deferred;
+use super::syntax::{keyword, last_name, mentions, root, string};
+use super::truth::Truth;
+use super::value::Value;
+use crate::rules;
+
+impl<'a> Reader<'a> {
+    fn define(&mut self, name: &Identifier, decorators: &[Decorator]) -> BlockId {
+        let block = self.new_block(Block::default());
+        self.locate(block, name);
+        if self.current().is_gated {
+            // What is defined only where CUDA is found shares that guard.
+            self.link(block, Gate::Optional);
+        }
+        let registers =
+            |decorator| mentions(self.text(decorator), &["regist", "command", "route", "configurable"]);
+        let (is_registered, class) = (decorators.iter().any(registers), self.class);
+        let calls =
+            decorators.iter().filter(|it| registers(it)).filter_map(|it| it.expression.as_call_expr());
+        let arguments = calls.flat_map(|call| call.arguments.args.iter().chain(keyword(call, "name")));
+        // A registry may file `model.Net` under `Net`.
+        let aliases =
+            arguments.filter_map(string).filter_map(|it| it.rsplit('.').next()).map(str::to_owned).collect();
+        self.outline.definitions.push(Definition {
+            name: name.to_string(),
+            block,
+            at: name.start(),
+            class,
+            is_registered,
+            aliases,
+        });
+        block
+    }
+
+    pub(super) fn function_definition(&mut self, statement: &'a Stmt, function: &'a StmtFunctionDef) {
+        if self.function.is_some() {
+            self.bind(&function.name, Meaning::Value(Value::Unknown));
+            return self.function_body(statement, function);
+        }
+        let class = self.class.filter(|_| &function.name == "__init__");
+        let class = class.and_then(|class| self.outline.definitions.iter().rfind(|it| it.block == class));
+        let made = class.map(|class| class.name.as_str());
+        self.signatures.push((Word::of(made.unwrap_or(&function.name)), function));
+        rules::batches::definition(self, function);
+        let block = self.define(&function.name, &function.decorator_list);
+        // Sacred starts the function that it marks so.
+        if function.decorator_list.iter().any(|it| last_name(&it.expression) == Some("automain")) {
+            self.outline.traits.has_main = true;
+            self.within(MAIN, |reader| reader.link(block, Gate::Always));
+        }
+        if rules::kernels::compiles_at_once(self, function) {
+            self.link(block, Gate::Always);
+        }
+        let only_raises = matches!(function.body.as_slice(), [Stmt::Raise(_)]);
+        match self.class {
+            Some(class) => {
+                self.methods.insert((class, function.name.as_str()), block);
+                if function.decorator_list.iter().any(|it| last_name(&it.expression) == Some("property")) {
+                    self.properties
+                        .insert((class, function.name.as_str()), self.returned_truth(&function.body));
+                }
+            }
+            None if only_raises || self.only_mimics_kernel(function) => {
+                self.bind(&function.name, Meaning::Value(Value::Placeholder))
+            }
+            None => {
+                self.bind(&function.name, Meaning::Definition(block));
+                match self.returned_truth(&function.body) {
+                    Truth::Unknown => drop(self.predicates.remove(function.name.as_str())),
+                    truth => drop(self.predicates.insert(function.name.as_str(), truth)),
+                }
+            }
+        }
+        self.deferred.push(Deferred { statement, function, block, class: self.class });
+    }
+
+    /// It does nothing, where the function of that name in another arm returns what a kernel computes.
+    fn only_mimics_kernel(&self, function: &StmtFunctionDef) -> bool {
+        let does_nothing = |statement: &Stmt| {
+            statement.is_pass_stmt()
+                || statement.is_return_stmt() && value_of(statement).is_none_or(Expr::is_none_literal_expr)
+        };
+        let calls_kernel = |statement: &Stmt| {
+            let call =
+                value_of(statement).and_then(Expr::as_call_expr).filter(|_| statement.is_return_stmt());
+            call.map(|call| root(&call.func)).is_some_and(|module| {
+                self.value(module) == Value::Compiled || self.text(module).ends_with("_cuda")
+            })
+        };
+        function.body.iter().all(does_nothing)
+            && self.deferred.iter().any(|other| {
+                other.function.name.id == function.name.id && other.function.body.iter().any(calls_kernel)
+            })
+    }
+
+    pub(super) fn function_body(&mut self, statement: &'a Stmt, function: &'a StmtFunctionDef) {
+        self.statement = Some(statement);
+        if rules::kernels::definition(self, function) {
+            return;
+        }
+        function.decorator_list.iter().for_each(|decorator| self.visit_expr(&decorator.expression));
+        let defaults =
+            function.parameters.iter_non_variadic_params().filter_map(|with| with.default.as_deref());
+        defaults.for_each(|default| self.visit_expr(default));
+        let annotations = function.parameters.iter().filter_map(|parameter| parameter.annotation());
+        annotations.for_each(|annotation| rules::device_names::annotation(self, annotation));
+        let outer = self.function.replace(function);
+        self.samples.clear();
+        self.replaced_parts.clear();
+        let declared_outside = std::mem::take(&mut self.names.declared_global);
+        self.names.enter();
+        for parameter in function.parameters.iter() {
+            self.names.bind(parameter.name(), Meaning::Value(Value::Unknown), (self.block, Block::default()));
+        }
+        self.bind_batch_parameter(function);
+        if self.is_making_sample() {
+            rules::batches::wrapper(self, function);
+        }
+        self.visit_body(&function.body);
+        self.names.leave();
+        (self.function, self.names.declared_global) = (outer, declared_outside);
+    }
+
+    pub(super) fn class_definition(&mut self, class: &'a StmtClassDef) {
+        let read = |reader: &mut Self| {
+            class.decorator_list.iter().for_each(|decorator| reader.visit_expr(&decorator.expression));
+            class.bases().iter().for_each(|base| reader.visit_expr(base));
+            reader.names.enter();
+            reader.visit_body(&class.body);
+            reader.names.leave();
+        };
+        if self.function.is_some() || self.class.is_some() {
+            return read(self);
+        }
+        let block = self.define(&class.name, &class.decorator_list);
+        self.class = Some(block);
+        self.within(block, read);
+        self.class = None;
+        self.bind(&class.name, Meaning::Definition(block));
+    }
+}
