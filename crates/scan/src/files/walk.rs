@@ -208,6 +208,12 @@ impl Walk<'_> {
     }
 
     fn file(&mut self, path: String, among_data: bool) {
+        // Python imports such a file from outside `__pycache__` if the source is absent.
+        let source = path.strip_suffix('c').filter(|it| Format::of(it) == Some(Format::Python));
+        if source.is_some_and(|it| file_name(it).matches('.').count() == 1 && !self.root.join(it).exists()) {
+            let reason = "It is compiled Python without its source. Ask for the `.py` file.";
+            return self.listing.gaps.push(unread(&path, "no_source", reason));
+        }
         let format = Format::of(&path).or_else(|| {
             let is_bare = !among_data && !file_name(&path).contains('.');
             is_bare.then(|| sniff(&self.root.join(&path))).flatten()

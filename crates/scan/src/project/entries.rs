@@ -4,11 +4,11 @@ use std::path::Path;
 
 use portproof_model::{Problem, Result};
 
-use super::Project;
 use super::graph::Node;
 use super::imports::WHOLE;
 use super::needs::Needs;
 use super::reach::Reach;
+use super::{File, Project};
 use crate::files::{Format, ancestors, join, parent};
 use crate::hit::Hit;
 use crate::python::outline::{MAIN, TOP};
@@ -87,8 +87,13 @@ impl Project {
                 && parent(above).is_empty()
                 && packages.all(|it| it.path.starts_with(parent(&file.path)))
         };
-        // Beside scripts, the packages in `src` are their parts.
-        let is_in_src = || above == "src" && !self.has_main_job_in("src");
+        // Beside scripts, or imported as `src.net`, the packages in `src` are parts of a program.
+        let names_src = |file: &File| file.outline.paths.iter().any(|path| path.starts_with("src."));
+        let is_in_src = || {
+            above == "src"
+                && !self.has_main_job_in("src")
+                && !self.files.iter().any(|it| !it.is_side_matter() && names_src(it))
+        };
         let is_top_package =
             file.stem() == "__init__" && (above.is_empty() || is_in_src() || is_in_namespace());
         file.path == "hubconf.py" || is_top_package && self.is_installable("") && !self.is_side_matter(index)

@@ -149,8 +149,11 @@ impl<'a> Resolver<'a> {
             let (path, resolved) = (reference.path as usize, &resolved[reference.path as usize]);
             self.link(index, reference, resolved, &mut found);
             let is_first_hand = reference.usage != Usage::Import || !resolved.is_reexport;
-            if !matches!(reference.usage, Usage::Mention | Usage::Offered) && is_first_hand {
+            if reference.usage != Usage::Mention && is_first_hand {
                 let foreign = *foreign[path].get_or_insert_with(|| self.foreign(&resolved.symbol));
+                // Of the other entries of a table, the import tells all.
+                let foreign =
+                    foreign.filter(|it| reference.usage != Usage::Offered || matches!(it, Foreign::Stub(_)));
                 let hit = foreign.and_then(|foreign| self.hit(foreign, reference, &outline.paths[path]));
                 found.hits.extend(hit.map(|hit| {
                     let is_editable = hit.tie == Tie::Required

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::builds::Build;
 use super::route::{Judged, deciding, first_few};
+use super::runs::launchers;
 use super::{Placed, Project};
 use crate::files::parent;
 use crate::hit::{Tie, When};
@@ -25,6 +26,11 @@ impl Project {
     }
 
     pub(super) fn principal<'j>(&self, judged: &'j [Judged]) -> Vec<&'j Judged> {
+        let nearest = self.nearest(judged);
+        if self.most_need_cuda(&nearest) { nearest } else { self.put_forward(judged).unwrap_or(nearest) }
+    }
+
+    fn nearest<'j>(&self, judged: &'j [Judged]) -> Vec<&'j Judged> {
         let mut principal = self.by_importance(judged);
         if principal.iter().any(|judged| self.is_own_job(judged.file)) {
             // What the training imports is its helper, even with a self-test at its end.
@@ -94,8 +100,7 @@ impl Project {
             && (is_documented(&plain.path) || !is_documented(&other.path))
     }
 
-    pub(super) fn overall_route(&self, judged: &[Judged], placed: &[Placed]) -> (Route, Vec<u32>) {
-        let principal = self.principal(judged);
+    fn most_need_cuda(&self, principal: &[&Judged]) -> bool {
         let is_required = |judged: &&&Judged| judged.entry.route == Route::CudaRequired;
         let main_jobs = || principal.iter().filter(|judged| self.is_main_job(judged.file));
         let plainest = main_jobs().filter(is_required).any(|plain| {
@@ -103,21 +108,45 @@ impl Project {
         });
         let main_job_needs_cuda =
             main_jobs().filter(is_required).count() * 2 + usize::from(plainest) > main_jobs().count();
-        let required: Vec<&&Judged> = principal.iter().filter(is_required).collect();
+        let required = principal.iter().filter(is_required).count();
         // If all of the training can move, that breaks a tie.
         let tie_breaker =
             usize::from(main_jobs().next().is_some() && main_jobs().all(|judged| !is_required(&judged)));
         let documented =
             || main_jobs().filter(|it| self.readme.names(&self.files[it.file].path, &self.files));
         let documented_work_moves = documented().next().is_some() && documented().all(|it| !is_required(&it));
-        if main_job_needs_cuda
-            || !documented_work_moves
-                && !required.is_empty()
-                && required.len() * 2 >= principal.len() + tie_breaker
-        {
+        main_job_needs_cuda
+            || !documented_work_moves && required > 0 && required * 2 >= principal.len() + tie_breaker
+    }
+
+    /// The scripts that the project itself puts forward, if that settles that it needs CUDA: the README's training,
+    /// starting with its first, or where there is no training, whatever the README or a shell script starts.
+    fn put_forward<'j>(&self, judged: &'j [Judged]) -> Option<Vec<&'j Judged>> {
+        let own = || judged.iter().filter(|it| it.uses_torch && !self.is_side_matter(it.file));
+        let path = |it: &Judged| self.files[it.file].path.as_str();
+        let mention = |it: &Judged| self.readme.first_mention(path(it), &self.files);
+        let is_required = |it: &&Judged| it.entry.route == Route::CudaRequired;
+        own().find(is_required)?;
+        let mut started: Vec<&Judged> = if own().any(|it| self.is_main_job(it.file)) {
+            own().filter(|it| self.is_main_job(it.file) && mention(it).is_some()).collect()
+        } else {
+            own()
+                .filter(|it| mention(it).is_some() || launchers(path(it), &self.files).next().is_some())
+                .collect()
+        };
+        // One command may fit several scripts. It then says nothing against the one that can move.
+        started.sort_by_cached_key(|it| (mention(it).unwrap_or(usize::MAX), is_required(it)));
+        let lead = usize::from(is_required(started.first()?));
+        (started.iter().copied().filter(is_required).count() * 2 + lead > started.len()).then_some(started)
+    }
+
+    pub(super) fn overall_route(&self, judged: &[Judged], placed: &[Placed]) -> (Route, Vec<u32>) {
+        let principal = self.principal(judged);
+        if self.most_need_cuda(&principal) || self.put_forward(judged).is_some() {
+            let required = principal.iter().filter(|it| it.entry.route == Route::CudaRequired);
             return (
                 Route::CudaRequired,
-                first_few(required.iter().flat_map(|judged| judged.entry.deciding.clone())),
+                first_few(required.flat_map(|judged| judged.entry.deciding.clone())),
             );
         }
         let mut obstacles: Vec<&Placed> = placed

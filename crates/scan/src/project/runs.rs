@@ -52,6 +52,14 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
+    pub fn of_defaults(script: &'a File) -> Self {
+        Index { files: &[], by_name: FxHashMap::default() }.run(
+            Standing::Default,
+            &script.outline.defaults,
+            &script.path,
+        )
+    }
+
     pub fn value_of(&self, key: &str) -> Option<Given<'a>> {
         self.parts.iter().find_map(|&(part, path)| {
             agreed(part.values.iter().filter(|(name, _)| name == key).map(|(_, value)| (value, path)))
@@ -121,18 +129,30 @@ impl Readme {
 
     /// Whether it names this file, or a shell script that does.
     pub fn names(&self, path: &str, files: &[File]) -> bool {
-        // A command may be given from another folder, so its path counts only if some file ends with it.
-        let means = |cited: &str, path: &str| {
-            file_name(cited) == file_name(path)
-                && (ends_with_path(path, cited) || !files.iter().any(|it| ends_with_path(&it.path, cited)))
-        };
-        let cite = |commands: &[Choices], path: &str| {
-            commands.iter().flat_map(|command| &command.cited).any(|cited| means(cited, path))
-        };
-        let mut scripts = files.iter().filter(|file| file.format == Format::Shell);
-        cite(&self.commands, path)
-            || scripts.any(|it| cite(&it.choices, path) && cite(&self.commands, &it.path))
+        self.first_mention(path, files).is_some()
     }
+
+    /// The number of the first command that does.
+    pub fn first_mention(&self, path: &str, files: &[File]) -> Option<usize> {
+        let scripts: Vec<&File> = launchers(path, files).collect();
+        self.commands.iter().position(|command| {
+            cites(command, path, files) || scripts.iter().any(|script| cites(command, &script.path, files))
+        })
+    }
+}
+
+/// The shell scripts that name a file.
+pub fn launchers<'a>(path: &str, files: &'a [File]) -> impl Iterator<Item = &'a File> {
+    let scripts = files.iter().filter(|file| file.format == Format::Shell);
+    scripts.filter(move |script| script.choices.iter().any(|command| cites(command, path, files)))
+}
+
+/// A command may be given from another folder, so its path counts only if some file ends with it.
+fn cites(command: &Choices, path: &str, files: &[File]) -> bool {
+    command.cited.iter().any(|cited| {
+        file_name(cited) == file_name(path)
+            && (ends_with_path(path, cited) || !files.iter().any(|it| ends_with_path(&it.path, cited)))
+    })
 }
 
 pub fn runs<'a>(files: &'a [File], readme: &'a Readme) -> Vec<Run<'a>> {

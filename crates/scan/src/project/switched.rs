@@ -69,10 +69,12 @@ impl Project {
         picks.retain(|&file| self.files[file].stem() != "__init__");
         picks.dedup();
         let file = &self.files[script];
-        if !file.is_named_like_a_job() && !runs.iter().any(|run| run.starts(file)) {
+        let is_known = file.is_named_like_a_job() || runs.iter().any(|run| run.starts(file));
+        if !is_known && file.outline.defaults.settings.is_empty() {
             return Cow::Borrowed(&self.graph);
         }
-        let runs = runs::for_script(runs, file, if picks.len() > 1 { &picks } else { &[] });
+        let mut runs = runs::for_script(runs, file, if picks.len() > 1 { &picks } else { &[] });
+        runs.extend((!is_known).then(|| Run::of_defaults(file)));
         self.plain_graph().with_choices(&self.files, |graph| {
             [chosen::needy_choices(&self.files, graph, &runs), self.switched_on(graph, reach, &runs)].concat()
         })

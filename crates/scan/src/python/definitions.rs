@@ -53,6 +53,7 @@ impl<'a> Reader<'a> {
         let made = class.map(|class| class.name.as_str());
         self.signatures.push((Word::of(made.unwrap_or(&function.name)), function));
         rules::batches::definition(self, function);
+        rules::kernels::decorators(self, function);
         let block = self.define(&function.name, &function.decorator_list);
         // Sacred starts the function that it marks so.
         if function.decorator_list.iter().any(|it| last_name(&it.expression) == Some("automain")) {

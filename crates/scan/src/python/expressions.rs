@@ -1,7 +1,7 @@
 //! Walks expressions: shows each to the rules, and records what it refers to.
 
 use ruff_python_ast::visitor::walk_expr;
-use ruff_python_ast::{Expr, ExprCall};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::Ranged;
 
 use super::Reader;
@@ -105,7 +105,9 @@ impl<'a> Reader<'a> {
             .get(&first.id)
             .map(|binding| (binding.meaning.clone(), binding.is_certain_in(self.block)));
         let is_certain = |reader: &Self| {
-            binding.as_ref().is_none_or(|(_, is_certain)| *is_certain) && !reader.is_in_table()
+            binding.as_ref().is_none_or(|(_, is_certain)| *is_certain)
+                && !reader.is_in_table()
+                && !reader.is_filed(expr, &first.id)
         };
         if let Some(name) = self.names.qualified(expr) {
             rules::name(self, expr, &name);
@@ -136,6 +138,13 @@ impl<'a> Reader<'a> {
     /// Testing a name, as in `kernel is None` or `isinstance(x, Fused)`, does not run it.
     fn is_only_examined(&self, expr: &Expr) -> bool {
         matches!(self.slot(expr), Slot::Examined) || matches!(self.parents.last(), Some(Expr::UnaryOp(_)))
+    }
+
+    /// `table[key] = fused` enters a name whose import may have failed, and does not run it.
+    fn is_filed(&self, expr: &Expr, name: &str) -> bool {
+        let assignment = self.statement.and_then(Stmt::as_assign_stmt);
+        assignment.is_some_and(|it| std::ptr::eq(&*it.value, expr) && it.targets[0].is_subscript_expr())
+            && self.names.optional.contains(name)
     }
 
     /// A dictionary of classes or functions offers a choice.

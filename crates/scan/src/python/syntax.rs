@@ -1,5 +1,7 @@
 //! Small questions about syntax that need no knowledge of names.
 
+use std::borrow::Cow;
+
 use ruff_python_ast::{Expr, ExprCall, InterpolatedStringElement, Number};
 
 pub fn string(expr: &Expr) -> Option<&str> {
@@ -78,7 +80,8 @@ pub fn elements(expr: &Expr) -> Option<&[Expr]> {
 
 /// Whether `text` holds one of `words`, which are in lower case.
 pub fn mentions(text: &str, words: &[&str]) -> bool {
-    let text = text.to_ascii_lowercase();
+    let has_capitals = text.bytes().any(|byte| byte.is_ascii_uppercase());
+    let text = if has_capitals { Cow::Owned(text.to_ascii_lowercase()) } else { Cow::Borrowed(text) };
     words.iter().any(|word| text.contains(word))
 }
 

@@ -12,7 +12,7 @@ use ruff_text_size::Ranged;
 use super::{Example, Impacts, Rule, python};
 use crate::hit::{Hit, Tie, When};
 use crate::python::Reader;
-use crate::python::syntax::{keyword, last_name, mentions, string};
+use crate::python::syntax::{keyword, last_name, mentions, root, string};
 use crate::python::value::Value;
 
 pub const RULES: &[&Rule] =
@@ -115,6 +115,19 @@ pub fn definition(reader: &mut Reader, function: &StmtFunctionDef) -> bool {
         return true;
     }
     false
+}
+
+/// A decorator runs where its function is defined, whether or not anything calls that.
+pub fn decorators(reader: &mut Reader, function: &StmtFunctionDef) {
+    let Some(first) = function.decorator_list.first().map(|it| &it.expression) else { return };
+    let called = first.as_call_expr().map_or(first, |call| &call.func);
+    let fails = reader.names.optional.contains(reader.text(root(called)))
+        && reader.names.qualified(called).is_some_and(|name| name.starts_with("triton."))
+        && TRITON.impacts.on(reader.target) == Some(Blocks);
+    if fails {
+        let hit = Hit::new(&CALL, called).tie(Tie::Missing).detail("The decorator runs on import.");
+        reader.report(hit.remedy("Define the kernel only if Triton's import worked."));
+    }
 }
 
 /// Given a signature, Numba compiles a kernel where it is defined.

@@ -107,3 +107,10 @@ fn a_wrong_entry_or_path_gets_a_next_step() {
         [(2, "x.cuda()"), (3, "end()")]
     );
 }
+
+#[test]
+fn compiled_python_without_its_source_is_a_gap() {
+    let train = ("train.py", "import torch, model");
+    assert_eq!(gaps(&scan(&[train, ("model.pyc", "")])), [("model.pyc", "no_source")]);
+    assert!(scan(&[train, ("model.pyc", ""), ("model.py", ""), ("old.cpython-38.pyc", "")]).complete);
+}

@@ -364,3 +364,31 @@ fn headers_that_torch_has_dropped_are_reported() {
     let removed = scan.findings.iter().filter(|it| it.code == "removed-api");
     assert_eq!(removed.map(|it| it.line).collect::<Vec<_>>(), [1, 4]);
 }
+
+#[test]
+fn a_table_of_extensions_that_only_raise_offers_no_way_out() {
+    for (other, route) in [("fastscan", CudaRequired), ("plain", PortableWithChanges)] {
+        let ops = format!(
+            "import fastscan\nclass plain: ...\nOPS = {{'a': fastscan, 'b': {other}}}\ndef scan(x):\n    OPS[kind].run(x)"
+        );
+        assert_eq!(route_with_cpu_build(RAISES, &ops), route, "{other}");
+    }
+}
+
+#[test]
+fn entering_an_optional_kernel_in_a_table_does_not_run_it() {
+    let attempt = "try:\n    from scan_cuda import fused\nexcept ImportError:\n    fused = None";
+    crate::check(&format!("{attempt}\nbackends['fast'] = fused"));
+    crate::check(&format!("{attempt}\nresults['fast'] = fused(x)  # -> kernel-call"));
+}
+
+#[test]
+fn a_triton_decorator_fails_on_import_though_the_import_of_triton_was_caught() {
+    let attempt =
+        "try:\n    import triton\n    HAS_TRITON = True\nexcept ImportError:\n    HAS_TRITON = False";
+    let call = "if HAS_TRITON:\n    add(x)\nprint(x)";
+    let code = format!("{attempt}\n@triton.jit  # -> kernel-call\ndef add(x): ...\n{call}");
+    crate::check(&code);
+    assert_eq!(crate::scan(&[("train.py", &code)]).route, PortableWithChanges);
+    crate::check(&format!("{attempt}\nif HAS_TRITON:\n    @triton.jit\n    def add(x): ...\n{call}"));
+}

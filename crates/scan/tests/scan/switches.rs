@@ -300,3 +300,51 @@ fn helpers_do_not_outvote_the_documented_training() {
     assert_eq!(scan(&files).route, CudaRequired);
     assert_eq!(scan(&[&files[..], &[("README.md", "python main.py")]].concat()).route, PortableWithChanges);
 }
+
+#[test]
+fn the_readmes_first_training_breaks_a_tie_however_deep_it_lies() {
+    let (plain, fused) = (script("Plain()"), script("Wide()"));
+    let files = [NETS, ("graph/train.py", &plain), ("gym/scripts/train.py", &fused)];
+    for (readme, expected) in [
+        ("python gym/scripts/train.py\npython graph/train.py", CudaRequired),
+        ("python graph/train.py\npython gym/scripts/train.py", PortableWithChanges),
+        ("python train.py", PortableWithChanges),
+    ] {
+        let scan = scan(&[&files[..], &[("README.md", readme)]].concat());
+        assert_eq!((scan.route, scan.deciding.is_empty()), (expected, false), "{readme}");
+    }
+}
+
+#[test]
+fn without_training_the_scripts_that_get_started_decide() {
+    let (plain, fused) = (script("Plain()"), script("Wide()"));
+    let files = [NETS, ("data/a.py", &plain), ("data/b.py", &plain), ("work/score.py", &fused)];
+    assert_eq!(scan(&files).route, PortableWithChanges);
+    assert_eq!(scan(&[&files[..], &[("go.sh", "python work/score.py")]].concat()).route, CudaRequired);
+}
+
+#[test]
+fn any_script_follows_its_own_default_model() {
+    let code = script(
+        "import importlib\np.add_argument('--model', default='wide')\nimportlib.import_module('models.' + a)",
+    );
+    let model = "import flash_attn\nclass Model:\n    def forward(self): ...";
+    assert_eq!(
+        scan_entry("blend.py", &[("blend.py", &code), NETS, ("models/wide.py", model)]).route,
+        CudaRequired
+    );
+}
+
+#[test]
+fn packages_imported_through_src_are_no_library() {
+    let job = script("from src.net import Wide\nWide()");
+    let files = [
+        NETS,
+        ("pyproject.toml", ""),
+        ("experiments/supervised.py", &job),
+        ("src/net/__init__.py", "from nets import Wide"),
+        ("src/data/__init__.py", "import torch"),
+        ("src/plots/__init__.py", "import torch"),
+    ];
+    assert_eq!(scan(&files).route, CudaRequired);
+}
