@@ -15,6 +15,10 @@ use tokio_util::sync::CancellationToken;
 use crate::commands::Command;
 use crate::shell::{Exit, Shell};
 
+/// A scan builds and drops a syntax tree for each file, and the system's allocator is slow at that.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Time for a cancelled job to end its children and store what they recorded.
 const WIND_DOWN: std::time::Duration = std::time::Duration::from_secs(45);
 
