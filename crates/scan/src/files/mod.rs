@@ -37,3 +37,8 @@ pub fn shared_folders(one: &str, other: &str) -> usize {
 pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(parent(path)), |folder| (!folder.is_empty()).then(|| parent(folder)))
 }
+
+/// Whether `path` ends in these whole names.
+pub fn ends_in(path: &str, ending: &str) -> bool {
+    path.strip_suffix(ending).is_some_and(|start| start.is_empty() || start.ends_with('/'))
+}

@@ -7,8 +7,8 @@ use super::graph::{Graph, Node};
 use super::imports::WHOLE;
 use super::runs::{Run, Standing};
 use crate::choices::{Setting, is_choosing};
-use crate::files::{Format, ancestors, file_name, parent, shared_folders};
-use crate::python::outline::{BlockId, Gate, Offer, TOP};
+use crate::files::{Format, ancestors, ends_in, file_name, parent, shared_folders};
+use crate::python::outline::{BlockId, Export, Gate, Offer, TOP};
 use crate::python::syntax::{has_word, mentions};
 
 /// Modules with these in their path have a `forward` too, but are not what gets trained.
@@ -17,12 +17,20 @@ const NOT_MODELS: &[&str] = &["loss", "criteri", "data", "augment", "transforms"
 /// What a loader adds to a setting to find its file: `--model gan` for `gan_model.py`.
 const ROLES: &[&str] = &["_model", "_net", "_network", "_arch", "_trainer"];
 
+/// What every module of a folder of models offers to its loader, in lower case and without underscores.
+#[rustfmt::skip]
+const MAKERS: &[&str] = &[
+    "model", "network", "net", "exp", "makemodel", "getmodel", "buildmodel", "createmodel", "getposenet", "getsegmodel",
+    "getclsnet", "getmodelspec", "get", "build",
+];
+
 /// Code that needs CUDA and is run because of a setting.
 #[derive(Debug, Clone)]
 pub struct Chosen {
     /// The block that makes the choice. Nothing, where the code is fetched by its name.
     pub from: Option<Node>,
     pub to: Node,
+    /// Empty where there is nothing else to choose.
     pub value: String,
     /// The file that holds the setting.
     pub path: String,
@@ -32,7 +40,7 @@ pub struct Chosen {
 type Vote = (Standing, Option<Chosen>);
 
 pub fn needy_choices(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<Chosen> {
-    if runs.is_empty() || !graph.needs.to_train.contains(&true) {
+    if !graph.needs.to_train.contains(&true) {
         return Vec::new();
     }
     let offers = files
@@ -51,6 +59,7 @@ pub fn needy_choices(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<Chosen>
     let names = Names::new(files, graph);
     at_offers
         .chain(winners(runs.iter().filter(has_say).filter_map(|run| names.vote(run)).collect()))
+        .chain(names.folders.iter().flat_map(|folder| names.only_needy_in(folder)))
         .collect()
 }
 
@@ -181,12 +190,37 @@ impl<'a> Names<'a> {
                         .push((index, graph.node(index, definition.block)));
                 }
             }
+            // `vit_base = vit_base_patch16` gives a model a second name.
+            for (name, export) in file.outline.exports.iter().filter(|_| is_model(file)) {
+                if let Export::Definition(block) = export
+                    && file.outline.definitions.iter().any(|it| it.block == *block && it.name != *name)
+                {
+                    names.definitions.entry(name).or_default().push((index, graph.node(index, *block)));
+                }
+            }
         }
         names
     }
 
     fn needs(&self, node: Node) -> bool {
         self.graph.needs.to_train[node]
+    }
+
+    /// The models of a folder that is loaded from by name, if all of them need CUDA.
+    fn only_needy_in(&self, folder: &str) -> Vec<Chosen> {
+        let is_inside = |&index: &usize| {
+            let file = &self.files[index];
+            file.format == Format::Python
+                && ends_in(parent(file.module()), folder)
+                && may_hold_model(&file.path)
+        };
+        let chosen = |(file, made): (usize, Node)| {
+            let to = [self.graph.node(file, TOP), made].into_iter().find(|&it| self.needs(it))?;
+            Some(Chosen { from: None, to, value: String::new(), path: String::new() })
+        };
+        let models =
+            (0..self.files.len()).filter(is_inside).filter_map(|it| Some((it, self.namesake(it).next()?)));
+        models.map(chosen).collect::<Option<_>>().unwrap_or_default()
     }
 
     /// Nothing, for a run that names no model.
@@ -261,13 +295,13 @@ impl<'a> Names<'a> {
         })
     }
 
-    /// The class that a loader takes from a module: `GanModel` from `gan_model.py`, or one that every such module has.
+    /// What a loader takes from a module: `GanModel` from `gan_model.py`, or one that every such module has.
     fn namesake(&self, file: usize) -> impl Iterator<Item = Node> {
         let bare = |name: &str| name.replace('_', "").to_lowercase();
         let definitions = self.files[file].outline.definitions.iter().filter(|it| it.class.is_none());
         let named = |name: &str| definitions.clone().find(|it| bare(&it.name) == name);
         let own = bare(file_name(self.files[file].module()));
-        let taken = [own.as_str(), "model", "network", "net", "exp"].into_iter().find_map(named);
+        let taken = [own.as_str()].iter().chain(MAKERS).find_map(|name| named(name));
         taken.map(|it| self.graph.node(file, it.block)).into_iter()
     }
 

@@ -18,6 +18,9 @@ use crate::rules::device::DEVICE;
 /// Words in the name of a script that applies a trained model.
 const ONLY_APPLY: &[&str] = &["predict", "infer", "demo", "test", "eval", "sample", "export"];
 
+/// Words that make `train_….py` a helper of the training.
+const PARTS_OF_A_JOB: &[&str] = &["util", "dataset", "dataload", "option", "config", "args"];
+
 impl Project {
     pub fn is_script(&self, index: usize) -> bool {
         let file = &self.files[index];
@@ -40,10 +43,11 @@ impl Project {
             let training = self.find(&join(parent(&self.files[file].path), "train.py"));
             training.is_some_and(|training| self.is_script(training) && !self.imports.is_imported[training])
         };
-        ["train", "main", "pretrain", "finetune"]
+        ["train", "main", "pretrain", "finetune"].iter().any(|start| {
+            stem.trim_start_matches("run_").starts_with(start) && !has_word(stem, PARTS_OF_A_JOB)
+        }) || ["_main", "_train", "_training", "_pretraining", "_finetuning"]
             .iter()
-            .any(|start| stem.trim_start_matches("run_").starts_with(start) && !stem.contains("util"))
-            || ["_main", "_train", "_pretraining", "_finetuning"].iter().any(|end| stem.ends_with(end))
+            .any(|end| stem.ends_with(end))
             || stem.contains("training_script")
             || matches!(stem, "exp_runner" | "plain_train_net")
             || stem == "run" && !has_training_beside()

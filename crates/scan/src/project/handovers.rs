@@ -5,7 +5,7 @@ use super::imports::{Imports, WHOLE};
 use super::reach::{Reach, State};
 use super::runs::Run;
 use super::{File, Project, chosen};
-use crate::files::{Format, ancestors, parent, shared_folders};
+use crate::files::{Format, ancestors, ends_in, parent, shared_folders};
 use crate::python::outline::{BlockId, Gate, Loader, MAIN, TOP};
 
 impl Graph {
@@ -151,10 +151,6 @@ fn is_module(file: &File) -> bool {
 
 fn whole_module(file: usize) -> [(usize, BlockId); 2] {
     [(file, TOP), (file, WHOLE)]
-}
-
-fn ends_in(path: &str, folders: &str) -> bool {
-    path.strip_suffix(folders).is_some_and(|start| start.is_empty() || start.ends_with('/'))
 }
 
 /// The nearest other file whose path ends so. A build script has findings of its own, and runs no model.

@@ -1,6 +1,7 @@
 //! The project as a whole: its files, the imports between them, and what follows from both.
 
 mod advice;
+mod arguments;
 mod builds;
 mod chosen;
 mod entries;

@@ -192,7 +192,7 @@ impl Project {
         Judged {
             file,
             entry,
-            chosen: chosen.filter(|_| route == Route::CudaRequired).cloned(),
+            chosen: chosen.filter(|it| route == Route::CudaRequired && !it.value.is_empty()).cloned(),
             uses_torch: route == Route::CudaRequired || traits().any(|traits| traits.uses_torch),
         }
     }

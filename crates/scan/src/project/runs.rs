@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::File;
 use crate::choices::{self, Choices, Setting};
 use crate::commands;
-use crate::files::{Format, Source, ancestors, file_name, parent, shared_folders};
+use crate::files::{Format, Source, ancestors, ends_in, file_name, parent, shared_folders};
 use crate::formula::Scalar;
 
 /// Files that one run's settings are gathered from.
@@ -72,8 +72,7 @@ impl<'a> Run<'a> {
 }
 
 fn ends_with_path(path: &str, cited: &str) -> bool {
-    let start = path.strip_suffix(cited.trim_start_matches(['.', '/']));
-    start.is_some_and(|start| start.is_empty() || start.ends_with('/'))
+    ends_in(path, cited.trim_start_matches(['.', '/']))
 }
 
 /// The value that all give. Where they differ, it is not known which is meant.

@@ -1,21 +1,19 @@
-//! Finds the arms that need CUDA and that a script's own settings, or an argument on the way there, switch on.
+//! Finds the arms that need CUDA and that a script's own settings switch on.
 
 use std::borrow::Cow;
 
 use ruff_text_size::TextSize;
 
 use super::chosen::{self, Chosen};
-use super::graph::{Edge, Graph, Node};
-use super::reach::{Reach, State, Ways};
+use super::graph::{Graph, Node};
+use super::reach::{Reach, State};
 use super::runs::{self, Given, Run, agreed};
 use super::{File, Project};
 use crate::formula::{Formula, Scalar};
 use crate::python::branches::names_switch;
-use crate::python::calls::{Call, Calls};
 use crate::python::conditions;
-use crate::python::facts::Word;
 use crate::python::offers::KERNEL_WORDS;
-use crate::python::outline::{Gate, TOP};
+use crate::python::outline::TOP;
 use crate::python::syntax::{has_word, mentions};
 
 /// Settings that change how fast a model runs or what is done around it, and that the user is free to change.
@@ -25,15 +23,12 @@ const NOT_THE_MODEL: &[&str] = &[
     "valid", "metric", "vis", "log", "save", "bench", "export",
 ];
 
-/// Calls of one function or with one keyword, beyond which the rest are not followed.
-const MOST_CALLS: usize = 100;
-
 /// An arm that needs CUDA, in a block that does not.
-struct Turn<'a> {
-    from: Node,
-    to: Node,
-    condition: &'a Formula,
-    at: TextSize,
+pub struct Turn<'a> {
+    pub from: Node,
+    pub to: Node,
+    pub condition: &'a Formula,
+    pub at: TextSize,
 }
 
 /// The files in which a script declares its command-line options.
@@ -88,10 +83,7 @@ impl Project {
         let turns = reached().flat_map(|(index, _)| self.turns_in(index, graph));
         let open = turns.filter(|turn| reach.of(turn.to) == State::Runs);
         let chosen = |turn: Turn| {
-            let by_runs = by_runs(&turn, runs, &options).into_iter();
-            by_runs
-                .chain(self.by_keywords(&turn, graph))
-                .chain(self.by_callers(&turn, graph).into_iter().flatten())
+            by_runs(&turn, runs, &options).into_iter().chain(self.by_arguments(&turn, graph, runs))
         };
         open.flat_map(chosen).collect()
     }
@@ -119,74 +111,6 @@ impl Project {
                 (!condition.has_word(true, &is_free)).then_some(Turn { from, to, condition, at: block.at })
             })
             .collect()
-    }
-
-    /// `ResNet(dcn=True)` takes the arm under `if self.dcn:`, however many calls hand the value on.
-    fn by_keywords(&self, turn: &Turn, graph: &Graph) -> Vec<Chosen> {
-        let is_enough = |key: &&str| {
-            turn.condition.value(&|name| (name == *key).then_some(&Scalar::Filled)).is_on() == Some(true)
-        };
-        let keys = turn.condition.keys();
-        let is_open = turn.condition.value(&|_| None) == Scalar::Unknown;
-        let Some(key) = keys.into_iter().find(is_enough).filter(|_| is_open) else { return Vec::new() };
-        let word = Word::of(key);
-        let calls = self.files.iter().enumerate().flat_map(|(index, file)| {
-            let passing = file.outline.keywords.iter().filter(move |(_, it)| *it == word);
-            passing.map(move |(block, _)| (graph.node(index, *block), file))
-        });
-        let chosen = |(from, file): (Node, &File)| Chosen {
-            from: Some(from),
-            to: turn.to,
-            value: key.to_owned(),
-            path: file.path.clone(),
-        };
-        calls
-            .take(MOST_CALLS)
-            .filter(|(from, _)| self.always_leads(graph, *from, turn.from))
-            .map(chosen)
-            .collect()
-    }
-
-    /// `Detector(cfg)` takes the arm under `if not test:`, given `test=False` in the signature. All of a file's calls must agree.
-    fn by_callers(&self, turn: &Turn, graph: &Graph) -> Option<Vec<Chosen>> {
-        let home = graph.file_of(turn.to);
-        let signature = self.calls_in(home).signature_around(turn.at)?;
-        let mut definitions = self.files[home].outline.definitions.iter();
-        let block = definitions.rfind(|it| it.class.is_none() && it.name == signature.name)?.block;
-        let cause = |call: &Call| {
-            let bound = |key: &str| signature.bound(call, key);
-            let is_taken = turn.condition.value(&|key| bound(key).or(Some(&Scalar::Unknown))).is_on()?;
-            turn.condition
-                .keys()
-                .into_iter()
-                .find_map(|key| Some(bound(key)?.describe(key)))
-                .filter(|_| is_taken)
-        };
-        let own =
-            self.files[home].outline.links.iter().filter(|it| it.to == block && it.gate == Gate::Always);
-        let others = self.imports.crossings.iter().enumerate().flat_map(|(file, crossings)| {
-            let uses = crossings.iter().filter(|it| (it.file, it.to, it.gate) == (home, block, Gate::Always));
-            uses.map(move |it| (file, it.from))
-        });
-        let chosen = |(file, from)| {
-            let causes: Option<Vec<String>> = self.calls_in(file).to(signature).iter().map(cause).collect();
-            let (from, path) = (Some(graph.node(file, from)), self.files[file].path.clone());
-            Some(Chosen { from, to: turn.to, value: causes?.pop()?, path })
-        };
-        let users = own.map(|it| (home, it.from)).chain(others).take(MOST_CALLS);
-        self.always_leads(graph, graph.node(home, block), turn.from)
-            .then(|| users.filter_map(chosen).collect())
-    }
-
-    fn calls_in(&self, index: usize) -> &Calls {
-        let source = || self.source(index).filter(|_| self.files[index].can_be_parsed_again());
-        self.files[index].calls.get_or_init(|| source().map(|it| Calls::read(it.code())).unwrap_or_default())
-    }
-
-    fn always_leads(&self, graph: &Graph, from: Node, to: Node) -> bool {
-        let is_certain =
-            |edge: &Edge| edge.gate == Gate::Always && !graph.block(&self.files, edge.from()).is_choice;
-        Ways::search_until(graph, &[from], is_certain, |node| node == to).order(to).is_some()
     }
 }
 

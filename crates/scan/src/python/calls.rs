@@ -1,8 +1,8 @@
 //! Reads what the calls in one file pass, and what its classes and functions take. Few files need this, so they are
 //! parsed again for it.
 
-use ruff_python_ast::visitor::{Visitor, walk_expr};
-use ruff_python_ast::{Expr, ParameterWithDefault, PySourceType, Stmt, StmtFunctionDef};
+use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
+use ruff_python_ast::{Expr, Keyword, ParameterWithDefault, PySourceType, Stmt, StmtFunctionDef};
 use ruff_python_parser::parse_unchecked_source;
 use ruff_text_size::{Ranged, TextRange, TextSize};
 use rustc_hash::FxHashMap;
@@ -15,6 +15,8 @@ pub struct Calls {
     signatures: Vec<Signature>,
     /// By the last word of what is called.
     made: FxHashMap<String, Vec<Call>>,
+    /// What each name in lower case is given as a default, a keyword or a variable, other than by a namesake.
+    values: FxHashMap<String, Vec<Scalar>>,
 }
 
 /// Of a function at the top of the file, or of a class's `__init__`.
@@ -47,8 +49,24 @@ impl Calls {
         self.signatures.iter().find(|it| it.range.contains(at))
     }
 
+    pub fn values_of(&self, name: &str) -> &[Scalar] {
+        self.values.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    fn give(&mut self, name: &str, value: &Expr) {
+        if last_name(value).is_none_or(|source| !source.eq_ignore_ascii_case(name)) {
+            self.values.entry(name.to_lowercase()).or_default().push(Scalar::of(value));
+        }
+    }
+
     pub fn to(&self, signature: &Signature) -> &[Call] {
         self.made.get(&signature.name).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Call {
+    pub fn names(&self, parameter: &str) -> bool {
+        self.by_name.iter().any(|(name, _)| name == parameter)
     }
 }
 
@@ -69,6 +87,10 @@ impl Signature {
         Some(Self { name: name.to_string(), range: statement.range(), parameters })
     }
 
+    pub fn takes(&self, name: &str) -> bool {
+        self.parameters.iter().any(|(it, _)| it == name)
+    }
+
     /// The value that `call` gives the parameter `name`, if only by leaving it out.
     pub fn bound<'a>(&'a self, call: &'a Call, name: &str) -> Option<&'a Scalar> {
         let position = self.parameters.iter().position(|(it, _)| it == name)?;
@@ -79,6 +101,26 @@ impl Signature {
 }
 
 impl<'a> Visitor<'a> for Calls {
+    fn visit_stmt(&mut self, statement: &'a Stmt) {
+        match statement {
+            Stmt::FunctionDef(function) => {
+                for parameter in function.parameters.iter_non_variadic_params() {
+                    parameter.default().into_iter().for_each(|value| self.give(parameter.name(), value));
+                }
+            }
+            Stmt::Assign(assign) => {
+                assign.targets.iter().filter_map(last_name).for_each(|name| self.give(name, &assign.value));
+            }
+            _ => {}
+        }
+        walk_stmt(self, statement);
+    }
+
+    fn visit_keyword(&mut self, keyword: &'a Keyword) {
+        keyword.arg.iter().for_each(|name| self.give(name, &keyword.value));
+        self.visit_expr(&keyword.value);
+    }
+
     fn visit_expr(&mut self, expr: &'a Expr) {
         if let Expr::Call(call) = expr
             && let Some(name) = last_name(&call.func)

@@ -67,6 +67,7 @@ impl<'a> Reader<'a> {
         match self.class {
             Some(class) => {
                 self.methods.insert((class, function.name.as_str()), block);
+                self.abstract_methods.extend(is_abstract(function).then_some(block));
                 if function.decorator_list.iter().any(|it| last_name(&it.expression) == Some("property")) {
                     self.properties
                         .insert((class, function.name.as_str()), self.returned_truth(&function.body));
@@ -150,4 +151,12 @@ impl<'a> Reader<'a> {
         self.class = None;
         self.bind(&class.name, Meaning::Definition(block));
     }
+}
+
+fn is_abstract(function: &StmtFunctionDef) -> bool {
+    let first = function
+        .body
+        .iter()
+        .find(|it| !it.is_expr_stmt() || !value_of(it).is_some_and(Expr::is_literal_expr));
+    first.is_none_or(|it| it.is_raise_stmt() || it.is_pass_stmt())
 }

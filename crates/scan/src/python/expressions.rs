@@ -49,7 +49,9 @@ impl<'a> Reader<'a> {
         rules::call(self, expr, call, name.as_deref().unwrap_or_default());
         match method(call) {
             Some((receiver, name)) => {
-                let is_own = self.own_method(receiver, name).is_some();
+                // A call of an abstract method is one of whatever takes its place.
+                let is_own =
+                    self.own_method(receiver, name).is_some_and(|it| !self.abstract_methods.contains(&it));
                 if !is_own && !self.current().is_conditional && !self.outline.methods_called.contains(name) {
                     self.outline.methods_called.insert(name.to_owned());
                 }

@@ -24,6 +24,11 @@ impl<'a> Reader<'a> {
         match last_name(&call.func).unwrap_or_default() {
             _ if name == Some("importlib.import_module") => self.import_by_name(call),
             "__import__" => self.import_by_name(call),
+            // `eval("models." + name)` takes a module that the package has imported.
+            "eval" if call.func.is_name_expr() => {
+                let package = call.arguments.args.first().and_then(|name| self.fixed_folder(name));
+                package.into_iter().for_each(|package| self.note_loader(call, package));
+            }
             "add_argument" => self.note_option(call),
             "set_defaults" => self.note_defaults(call),
             "instantiate" | "LightningCLI" => self.note_loader(call, ""),

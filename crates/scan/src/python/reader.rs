@@ -46,6 +46,7 @@ pub struct Reader<'a> {
     pub(super) block: BlockId,
     pub(super) class: Option<BlockId>,
     pub(super) methods: FxHashMap<(BlockId, &'a str), BlockId>,
+    pub(super) abstract_methods: Vec<BlockId>,
     pub(super) deferred: Vec<Deferred<'a>>,
     /// The file's functions whose answer on the target is known.
     pub(super) predicates: FxHashMap<&'a str, Truth>,
@@ -87,6 +88,7 @@ impl<'a> Reader<'a> {
             block: TOP,
             class: None,
             methods: FxHashMap::default(),
+            abstract_methods: Vec::new(),
             deferred: Vec::new(),
             predicates: FxHashMap::default(),
             properties: FxHashMap::default(),

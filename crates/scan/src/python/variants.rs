@@ -9,7 +9,7 @@ use super::branches::{Arm, leaves, names_switch, value_of};
 use super::names::Meaning;
 use super::offers::compared_with_words;
 use super::outline::{Gate, Usage};
-use super::syntax::{integer, mentions};
+use super::syntax::{has_word, integer, mentions};
 use super::value::Value;
 
 /// Words in a condition without which the script would have nothing to do.
@@ -30,7 +30,9 @@ impl<'a> Reader<'a> {
                 let names_job = compared_with_words(test).is_none_or(is_job);
                 let test = self.text(test);
                 arms.len() == 2
-                    && (mentions(test, MAIN_JOBS) || names_job && mentions(test, &["mode ", "phase"]))
+                    && (mentions(test, MAIN_JOBS)
+                        || asks_for_first_process(test)
+                        || names_job && mentions(test, &["mode ", "phase"]))
                     && !mentions(test, &["pretrain", " and ", "self.training"])
                     && !names_switch(test)
             }
@@ -66,6 +68,19 @@ impl<'a> Reader<'a> {
         {
             set.gate = set.gate.max(Gate::Optional);
         }
+    }
+
+    /// An `else` that only prints a complaint leaves the run without the model that every other arm makes.
+    pub(super) fn settle_complaint(&self, arms: &mut [Arm<'a>]) {
+        let [makers @ .., last] = arms else { return };
+        let is_message = |statement: &Stmt| {
+            let call = statement.as_expr_stmt().and_then(|it| it.value.as_call_expr());
+            call.is_some_and(|call| has_word(self.text(&*call.func), &["print", "log", "warn"]))
+        };
+        last.aborts |= makers.len() > 1
+            && !last.body.is_empty()
+            && last.body.iter().all(is_message)
+            && self.build_one_thing(makers);
     }
 
     /// No useful run has only empty inputs, so the arm for those is no way round the other.
@@ -178,6 +193,14 @@ impl<'a> Reader<'a> {
         setting(&arms[0])
             .is_some_and(|first| !names_switch(first) && arms.iter().all(|arm| setting(arm) == Some(first)))
     }
+}
+
+/// `rank == 0` or `opt.global_rank in [-1, 0]`, which holds for the only process there is.
+fn asks_for_first_process(test: &str) -> bool {
+    let (subject, rest) = test.split_once(' ').unwrap_or_default();
+    let values = rest.strip_prefix("in ").map(|list| list.trim_matches(['[', ']', '(', ')', '{', '}']));
+    subject.trim_end_matches("()").to_ascii_lowercase().ends_with("rank")
+        && (matches!(rest, "== 0" | "<= 0") || matches!(values, Some("-1, 0" | "0, -1")))
 }
 
 /// A call or an assignment, all of which is evaluated.

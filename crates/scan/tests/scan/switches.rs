@@ -348,3 +348,84 @@ fn packages_imported_through_src_are_no_library() {
     ];
     assert_eq!(scan(&files).route, CudaRequired);
 }
+
+#[test]
+fn an_arm_is_taken_if_no_value_in_the_project_avoids_it() {
+    let net = "from nets import Wide
+class Block:
+    def __init__(self, ratio=2.0):
+        self.is_wide = ratio > 0
+        if self.is_wide:
+            Wide()
+class Stage:
+    def __init__(self, ratio=1):
+        Block(ratio=ratio)";
+    for (call, settings, expected) in [
+        ("Stage()", "", CudaRequired),
+        ("Stage(ratio=cfg.RATIO)", "ratio: 4", CudaRequired),
+        ("Stage(ratio=cfg.RATIO)", "ratio: 0", PortableWithChanges),
+        ("Stage(ratio=0)", "", PortableWithChanges),
+        ("Stage(ratio=pick())", "", PortableWithChanges),
+    ] {
+        let train = format!("from net import Stage\n{call}");
+        assert_eq!(route(&train, &[("net.py", net), ("a.yaml", settings)]), expected, "{call} {settings}");
+    }
+}
+
+#[test]
+fn a_base_class_calls_the_method_that_replaces_its_abstract_one() {
+    let exp = format!(
+        "{IMPORTS}class Base:\n    def __init__(self):\n        self._build()\n    def _build(self):\n        raise NotImplementedError
+class Big(Base):\n    def _build(self):\n        Wide()\nclass Small(Base):\n    def _build(self):\n        Plain()"
+    );
+    for (made, expected) in [("Big", CudaRequired), ("Small", Route::Portable)] {
+        assert_eq!(route(&format!("import exp\nexp.{made}()"), &[("exp.py", &exp)]), expected, "{made}");
+    }
+}
+
+#[test]
+fn a_complaint_is_no_other_model() {
+    let ladder = "if kind == 0:\n    net = Wide()\nelif kind == 1:\n    net = Wide(2)\nelse:\n    ";
+    assert_eq!(route(&format!("{ladder}print('No such model')"), &[]), CudaRequired);
+    assert_eq!(route(&format!("{ladder}net = Plain()"), &[]), PortableWithChanges);
+}
+
+#[test]
+fn a_loader_needs_cuda_if_every_model_of_its_folder_does() {
+    let maker = |model| format!("{IMPORTS}def make_model(args):\n    return {model}()");
+    let (wide, plain) = (maker("Wide"), maker("Plain"));
+    for load in [
+        "import importlib\nimportlib.import_module('models.' + name)",
+        "import models\neval('models.' + name + '.make_model')",
+    ] {
+        let files = [("models/__init__.py", "from . import a, b"), ("models/a.py", &wide[..])];
+        assert_eq!(route(load, &[&files[..], &[("models/b.py", &wide)]].concat()), CudaRequired, "{load}");
+        assert_eq!(
+            route(load, &[&files[..], &[("models/b.py", &plain)]].concat()),
+            PortableWithChanges,
+            "{load}"
+        );
+    }
+}
+
+#[test]
+fn a_model_may_be_chosen_by_its_second_name() {
+    let zoo = format!(
+        "{}\ndef wide_8():\n    return Wide()\ndef plain():\n    return Plain()\nwide = wide_8",
+        NETS.1
+    );
+    for (name, expected) in [("wide", CudaRequired), ("plain", PortableWithChanges)] {
+        let train =
+            format!("import zoo\np.add_argument('--model', default='{name}')\nzoo.__dict__[args.model]()");
+        assert_eq!(route(&train, &[("zoo.py", &zoo)]), expected, "{name}");
+    }
+}
+
+#[test]
+fn the_only_process_is_the_first() {
+    for (test, expected) in
+        [("opt.global_rank in [-1, 0]", CudaRequired), ("rank not in (-1, 0)", PortableWithChanges)]
+    {
+        assert_eq!(route(&format!("x.cuda()\nif {test}:\n    Wide()"), &[]), expected, "{test}");
+    }
+}
