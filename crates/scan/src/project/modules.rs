@@ -58,6 +58,8 @@ pub struct Modules<'a> {
     folders: FxHashSet<&'a str>,
     /// For each name, the folders that hold a module or package of that name.
     holders: FxHashMap<&'a str, Vec<&'a str>>,
+    /// The folders with a file that adds to `sys.path`.
+    extending: FxHashSet<&'a str>,
     /// The scanned folder's name, if it is itself a package.
     own_name: Option<String>,
     stars: Vec<Vec<usize>>,
@@ -81,12 +83,15 @@ impl<'a> Modules<'a> {
             folder.file_name().filter(|_| by_stem.contains_key("")).map(|name| name.to_string_lossy().into());
         let modules = files.iter().enumerate().filter(|(_, file)| file.format == Format::Python);
         let by_lower_stem = modules.map(|(index, file)| (file.module().to_lowercase(), index)).collect();
+        let extending = files.iter().filter(|it| it.outline.traits.extends_path && !it.is_side_matter());
+        let extending = extending.map(|it| parent(&it.path)).collect();
         let mut modules = Self {
             files,
             by_stem,
             by_lower_stem,
             folders,
             holders,
+            extending,
             own_name,
             stars: vec![Vec::new(); files.len()],
         };
@@ -173,6 +178,8 @@ impl<'a> Modules<'a> {
         let holders = self.holders.get(parts[0]).filter(|_| !is_installed() && !is_compiled())?.iter();
         let is_plausible = |holder: &&&str| {
             file.outline.traits.extends_path
+                || !self.is_package(holder)
+                    && [parent(&file.path), holder].iter().any(|folder| self.extending.contains(folder))
                 || ancestors(&file.path).any(|folder| folder == **holder)
                 || !self.is_package(holder) && self.is_package(&join(holder, parts[0]))
                 || !self.is_package(holder)

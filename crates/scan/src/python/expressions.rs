@@ -9,7 +9,7 @@ use super::facts::Word;
 use super::names::{Meaning, is_common};
 use super::outline::{BlockId, Gate, Usage};
 use super::slot::Slot;
-use super::syntax::{is_dotted_name, last_name, leading_text, method, root};
+use super::syntax::{is_dotted_name, last_name, leading_text, method, root, string};
 use super::value::Value;
 use crate::formula::Scalar;
 use crate::rules;
@@ -61,6 +61,7 @@ impl<'a> Reader<'a> {
                     matches!(last_name(&call.func), Some("globals" | "eval"))
             }
         }
+        self.take_by_name(call);
         self.note_loading(call, name.as_deref());
         if name.is_none_or(|name| !is_common(&name)) && last_name(&call.func) != Some("set_defaults") {
             let is_on = |value: &Expr| {
@@ -74,6 +75,20 @@ impl<'a> Reader<'a> {
                 .filter(|it| is_on(&it.value))
                 .filter_map(|it| it.arg.as_deref());
             self.outline.keywords.extend(names.map(|name| (self.block, Word::of(name))));
+        }
+    }
+
+    /// `getattr(module, "run")` is `module.run`. With a default, it is a test for it.
+    fn take_by_name(&mut self, call: &ExprCall) {
+        if let (Expr::Name(function), [owner @ Expr::Name(name), member]) =
+            (&*call.func, &*call.arguments.args)
+            && function.id == "getattr"
+            && let Some((module, member)) = self.names.qualified(owner).zip(string(member))
+        {
+            match self.names.get(&name.id).is_some_and(|it| !it.is_certain_in(self.block)) {
+                true => self.use_variants(&name.id, &format!(".{member}"), call.range()),
+                false => self.refer(&format!("{module}.{member}"), Usage::Offered, call.range()),
+            }
         }
     }
 
@@ -115,6 +130,10 @@ impl<'a> Reader<'a> {
             rules::name(self, expr, &name);
             if !is_common(&name) && !self.is_only_examined(expr) {
                 self.refer(&name, if is_certain(self) { Usage::Use } else { Usage::MaybeUse }, expr.range());
+                if binding.as_ref().is_some_and(|(_, is_certain)| !is_certain) && !self.is_in_table() {
+                    let member = self.text(expr).find('.').map_or("", |dot| &self.text(expr)[dot..]);
+                    self.use_variants(&first.id, member, expr.range());
+                }
             }
             return;
         }

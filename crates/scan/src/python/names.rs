@@ -8,6 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::outline::{Block, BlockId};
 use super::value::Value;
 
+/// Each use of a name costs a block for each.
+const MOST_VARIANTS: usize = 20;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Meaning {
     Import(Rc<str>),
@@ -22,6 +25,8 @@ pub struct Binding {
     is_weak: bool,
     /// Another branch binds the name to something else.
     has_rival: bool,
+    /// What the name stands for in each of those branches, if all are imports.
+    pub variants: Option<Rc<[Rc<str>]>>,
     block: BlockId,
 }
 
@@ -29,6 +34,12 @@ impl Binding {
     /// Whether code in `block` sees this meaning and no other.
     pub fn is_certain_in(&self, block: BlockId) -> bool {
         !self.has_rival || self.block == block
+    }
+
+    fn variants_with(&self, new: &Meaning) -> Option<Rc<[Rc<str>]>> {
+        let (Meaning::Import(old), Meaning::Import(new)) = (&self.meaning, new) else { return None };
+        let earlier = if self.has_rival { self.variants.as_deref()? } else { std::slice::from_ref(old) };
+        (earlier.len() < MOST_VARIANTS).then(|| earlier.iter().chain([new]).cloned().collect())
     }
 }
 
@@ -83,10 +94,9 @@ impl<'a> Names<'a> {
         if !keeps_old {
             let has_rival =
                 block.is_conditional && old.is_some_and(|old| !old.is_weak && old.meaning != meaning);
-            scope.insert(
-                name,
-                Binding { meaning, is_weak: block.is_gated || is_placeholder, has_rival, block: id },
-            );
+            let variants = old.filter(|_| has_rival).and_then(|old| old.variants_with(&meaning));
+            let is_weak = block.is_gated || is_placeholder;
+            scope.insert(name, Binding { meaning, is_weak, has_rival, variants, block: id });
         }
     }
 

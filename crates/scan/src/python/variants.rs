@@ -8,7 +8,7 @@ use super::Reader;
 use super::branches::{Arm, leaves, names_switch, value_of};
 use super::names::Meaning;
 use super::offers::compared_with_words;
-use super::outline::{Gate, Usage};
+use super::outline::{Block, Gate, Usage};
 use super::syntax::{has_word, integer, mentions};
 use super::value::Value;
 
@@ -181,6 +181,18 @@ impl<'a> Reader<'a> {
         if let (Some((_, range)), Some(Meaning::Import(path))) = (import, meaning) {
             let usage = if self.function.is_some() { Usage::Offered } else { Usage::Mention };
             self.refer(&path, usage, range);
+        }
+    }
+
+    /// A use of a name that several arms have imported is a use of one of them. `member` follows the name, as in `.Net`.
+    pub(super) fn use_variants(&mut self, name: &str, member: &str, range: TextRange) {
+        let Some(variants) = self.names.get(name).and_then(|bound| bound.variants.clone()) else { return };
+        let choice = self.new_block(Block { is_choice: true, ..Block::default() });
+        self.link(choice, Gate::Always);
+        for path in variants.iter() {
+            let arm = self.new_block(Block::default());
+            self.within(choice, |reader| reader.link(arm, Gate::Always));
+            self.within(arm, |reader| reader.refer(&format!("{path}{member}"), Usage::Offered, range));
         }
     }
 

@@ -134,3 +134,34 @@ fn the_name_of_the_projects_folder_hides_no_package() {
         assert_eq!(found.route, CudaRequired, "{folder} {wide}");
     }
 }
+
+#[test]
+fn a_name_that_each_arm_imports_needs_cuda_if_each_of_them_does() {
+    let (fused, plain) = ("def run():\n    import flash_attn", "def run(): ...");
+    for start in [
+        "if kind == 1:\n    from a import net\nelse:\n    from b import net\nnet.run()",
+        "if kind == 1:\n    net = importlib.import_module('a.net')\nelse:\n    net = importlib.import_module('b.net')\ngetattr(net, 'run')()",
+    ] {
+        let train = format!("import torch, importlib\n{start}");
+        for (second, needs_cuda) in [(fused, true), (plain, false)] {
+            let scan = crate::scan(&[("train.py", &train), ("a/net.py", fused), ("b/net.py", second)]);
+            assert_eq!(scan.route == CudaRequired, needs_cuda, "{start}");
+        }
+    }
+}
+
+#[test]
+fn a_neighbour_may_put_a_folder_on_the_path() {
+    for (config, needs_cuda) in [("import sys\nsys.path.insert(0, common)", true), ("", false)] {
+        let scan = crate::scan_entry(
+            "main/train.py",
+            &[
+                ("main/train.py", "import torch, config\nfrom base import Trainer\nTrainer()"),
+                ("main/config.py", config),
+                ("main/model.py", "import flash_attn"),
+                ("common/base.py", "import model\nclass Trainer: ..."),
+            ],
+        );
+        assert_eq!(scan.route == CudaRequired, needs_cuda);
+    }
+}
