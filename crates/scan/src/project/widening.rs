@@ -10,7 +10,7 @@ use ruff_text_size::TextRange;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{Edge, Node};
-use super::reach::Ways;
+use super::reach::{State, Ways};
 use super::{Placed, Project};
 use crate::hit::{Hit, Tie};
 use crate::python::guards::Opening;
@@ -105,7 +105,10 @@ impl Project {
             let index = Index::new(self, placed);
             let mut surveys: Vec<Survey> = starts.into_par_iter().filter_map(|it| index.survey(it)).collect();
             spread_vetoes(&mut surveys);
-            surveys.iter().for_each(|survey| survey.mark(placed));
+            // With these moves fixed, nothing would tell a later patch why the choice of device must wait.
+            let waiting = surveys.iter().filter(|it| it.is_vetoed && !it.fallbacks.is_empty());
+            let held: FxHashSet<usize> = waiting.flat_map(|it| it.behind.iter().copied()).collect();
+            surveys.iter().for_each(|survey| survey.mark(placed, &held));
         }
         placed.retain(|it| !it.hit.is(&SKIPPED_MOVE) || it.part.is_some());
         placed.chunk_by_mut(|a, b| a.file == b.file).for_each(|file| settle_enclosing(file, has_gpu));
@@ -178,10 +181,11 @@ impl<'a> Index<'a> {
             survey.questions.extend(question);
         }
         if opened.nodes().any(|node| self.guards.get(&node).is_some_and(|guard| guard.has_switch)) {
-            let reached: FxHashSet<usize> =
-                runs.nodes().chain(opened.nodes()).map(|node| graph.file_of(node)).collect();
-            let sets_switch =
-                |&&at: &&usize| self.placed[at].hit.sets_switch && reached.contains(&self.placed[at].file);
+            let reach = self.project.reach_of(start);
+            let is_reached = |node| reach.of(node) != State::Unreached;
+            let sets_switch = |&&at: &&usize| {
+                self.placed[at].hit.sets_switch && self.placed[at].node.is_some_and(is_reached)
+            };
             survey.questions.extend(self.tests.values().filter(sets_switch));
         }
         if survey.questions.is_empty() && !survey.is_stuck {
@@ -234,10 +238,11 @@ fn spread_vetoes(surveys: &mut [Survey]) {
 }
 
 impl Survey {
-    fn mark(&self, placed: &mut [Placed]) {
+    fn mark(&self, placed: &mut [Placed], held: &FxHashSet<usize>) {
         // Moves that were fixed behind a test that stays would hide that the run is on the CPU.
-        let is_offered = !self.is_vetoed || self.questions.is_empty() && !self.is_stuck;
+        let only_switches = self.questions.is_empty() && !self.is_stuck;
         for &at in &self.behind {
+            let is_offered = if only_switches { !held.contains(&at) } else { !self.is_vetoed };
             let it = &mut placed[at];
             if it.impact != Impact::Guarded || it.hit.is(&api::TEST) {
                 continue;

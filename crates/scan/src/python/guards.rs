@@ -242,7 +242,10 @@ impl<'a> Reader<'a> {
         };
         let sets = match (slot, self.statement) {
             (Slot::Returned, _) => self.function.is_some_and(|function| self.is_switch(&function.name)),
-            (Slot::Examined, Some(Stmt::If(branch))) => is_whole_test && self.vets_switch(branch),
+            (Slot::Examined, Some(Stmt::If(branch))) => {
+                let stays_off = self.truth(whole) == Truth::No && self.opening(whole, true).is_none();
+                is_whole_test && !stays_off && self.vets_switch(branch)
+            }
             // `assert not args.cuda or torch.cuda.is_available()`
             (Slot::Examined, Some(Stmt::Assert(_))) => is_whole_test && self.truth(whole) == Truth::Yes,
             (Slot::Argument(call, Some("default")), _) => {

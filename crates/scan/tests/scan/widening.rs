@@ -353,3 +353,21 @@ fn nothing_is_widened_for_a_target_without_a_gpu_of_another_kind() {
         assert_eq!((patch.files.len(), patch.left.len()), (0, 0));
     }
 }
+
+#[test]
+fn a_second_pass_finds_nothing_behind_what_the_first_left() {
+    let several = "if torch.cuda.is_available() and torch.cuda.device_count() > 1:\n    net.cuda()\n    args.n_gpus = 2";
+    let unused =
+        "def unused():\n    use_cuda = torch.cuda.is_available()\n    if use_cuda:\n        net.cuda()";
+    let kernel = "device = 'cuda' if torch.cuda.is_available() else 'cpu'\nif args.use_cuda:\n    import scan_cuda\n    x.cuda()";
+    for code in [several, unused, kernel] {
+        let train = "import torch, parts\nif args.cuda:\n    model.cuda()\nprint(model)";
+        let folder = project(&[("train.py", train), ("parts.py", &format!("import torch\n{code}\n"))]);
+        apply(folder.path(), true);
+        let parts = std::fs::read_to_string(folder.path().join("parts.py")).unwrap();
+        assert_eq!(parts, format!("import torch\n{code}\n"));
+        assert!(
+            portproof_scan::draft_patch(folder.path(), Target::Mps, None, true).unwrap().changes.is_empty()
+        );
+    }
+}
