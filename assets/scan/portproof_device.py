@@ -16,7 +16,7 @@ import torch
 
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033
-def _default() -> str:
+def _find() -> str:
     if os.environ.get("PORTPROOF_DEVICE"):
         return os.environ["PORTPROOF_DEVICE"]
     # Counting devices, unlike is_available(), leaves CUDA_VISIBLE_DEVICES open to change.
@@ -27,6 +27,14 @@ def _default() -> str:
     if hasattr(torch, "xpu") and torch.xpu.is_available():
         return "xpu"
     return "cpu"
+
+
+def _default() -> str:
+    return _find()
+
+
+# What torch.compiler.assume_constant_result sets, without the seconds that importing the compiler takes.
+vars(_default)["_dynamo_marked_constant"] = True
 
 
 def kind() -> str:
@@ -51,8 +59,12 @@ def best() -> str:
 
 def translate(wanted: Any) -> Any:
     """A setting that names or numbers a CUDA device, as the device in use. Others, such as "cpu", stay."""
-    means_cuda = str(wanted).startswith("cuda") or str(wanted).isdigit()
-    return pick(wanted) if means_cuda and kind() != "cuda" else wanted
+    if kind() == "cuda":
+        return wanted
+    # -1 is what get_device() says of the CPU.
+    if str(wanted) == "-1":
+        return "cpu"
+    return pick(wanted) if str(wanted).startswith("cuda") or str(wanted).isdigit() else wanted
 
 
 def gpu_kind() -> str:
@@ -98,7 +110,9 @@ def tensor_type(name: str) -> Any:
     """In place of a type such as torch.cuda.FloatTensor, for making tensors and for cast()."""
     if kind() == "cuda":
         return getattr(torch.cuda, name)
-    return lambda *args, device=None: _on_host(getattr(torch, name), *args).to(pick(device))
+    return lambda *args, device=None, **options: _on_host(getattr(torch, name), *args, **options).to(
+        pick(device)
+    )
 
 
 def cast(thing: Any, to: Any) -> Any:
@@ -225,6 +239,20 @@ def amp_autocast(enabled: bool = True, dtype: Any = torch.float16, cache_enabled
     if not hasattr(torch, "autocast"):
         return torch.cuda.amp.autocast(enabled)
     return autocast(enabled, dtype, cache_enabled=cache_enabled)
+
+
+def custom_fwd(*args: Any, **options: Any) -> Any:
+    return _for_autocast("custom_fwd")(*args, **options)
+
+
+def custom_bwd(*args: Any, **options: Any) -> Any:
+    return _for_autocast("custom_bwd")(*args, **options)
+
+
+def _for_autocast(name: str) -> Any:
+    """Before torch 2.4 these decorators exist for CUDA alone."""
+    general = getattr(getattr(torch, "amp", None), name, None)
+    return functools.partial(general, device_type=kind()) if general else getattr(torch.cuda.amp, name)
 
 
 def GradScaler(*args: Any, **options: Any) -> Any:  # noqa: N802

@@ -19,6 +19,16 @@ NEUTRAL_CALLS = """
     with torch.autocast("cuda", dtype=torch.bfloat16), torch.autocast("cuda"):
         assert model(torch.ones(1, 2)).dtype == torch.bfloat16
     assert torch.nn.BatchNorm1d(2).type(torch.cuda.FloatTensor).num_batches_tracked.dtype == torch.float32
+
+    class Exact(torch.autograd.Function):
+        @staticmethod
+        @torch.cuda.amp.custom_fwd(cast_inputs=torch.float32)
+        def forward(ctx, x):
+            return x @ x.T
+
+    with torch.cuda.amp.autocast():
+        assert Exact.apply(torch.ones(1, 2).half()).dtype == torch.float32
+    assert torch.eye(1, device=torch.cuda.FloatTensor(size=(1,)).get_device()).is_cpu
     torch.cuda.reset_peak_memory_stats()
     torch.cuda.synchronize()
     torch.cuda.empty_cache()
@@ -143,6 +153,18 @@ def test_patched_calls_work_without_cuda_and_pass_through_to_it(portproof, make_
         "<class 'torch.cuda.LongTensor'> torch.float64 cuda",
         "True",
     ], run.stderr
+
+
+def test_patched_code_compiles_as_one_graph(portproof, make_project):
+    code = """
+        import torch
+        run = torch.compile(lambda: torch.ones(1).cuda() + 1, backend="eager", fullgraph=True)
+        print(run().item())
+    """
+    project = make_project({"run.py": code})
+    portproof.json("fix", project, "--apply")
+    run = subprocess.run([sys.executable, "run.py"], cwd=project, capture_output=True, text=True)
+    assert run.stdout == "2.0\n", run.stderr
 
 
 def test_moves_behind_tests_for_cuda_all_come_to_the_other_device(portproof, make_project):

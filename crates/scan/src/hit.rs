@@ -27,8 +27,6 @@ pub struct Hit {
     pub pins: Option<&'static Package>,
     /// It is a test for CUDA whose answer goes into a switch such as `args.cuda`.
     pub sets_switch: bool,
-    /// It stands in a `forward` method.
-    pub is_in_forward: bool,
     /// Set by a rule that knows better than its own table of impacts.
     chosen_impact: Option<Impact>,
 }
@@ -49,6 +47,8 @@ pub enum When {
     CudaIsDefaultType,
     LoadersHaveWorkers,
     RunsOnImport,
+    /// No module has a function `cuda`, which `util.cuda(x)` would call.
+    NoCudaFunction,
     HasCudaSource,
     /// As `HasCudaSource`, but no obstacle if the build can leave out its CUDA half.
     LoadsOwnBuild,
@@ -99,7 +99,6 @@ impl Hit {
             edits_for_any_class: Vec::new(),
             pins: None,
             sets_switch: false,
-            is_in_forward: false,
             chosen_impact: None,
         }
     }

@@ -3,12 +3,16 @@
 use portproof_model::scan::FixSafety;
 
 use super::File;
+use super::graph::{Graph, Node};
+use super::reach::Ways;
 use crate::hit::Fix;
+use crate::python::outline::{BlockId, TOP};
 use crate::rules::transfers::TRANSFER;
 
-pub fn adjust(files: &mut [File]) {
+pub fn adjust(files: &mut [File], graph: &Graph) {
     respect_own_methods(files);
-    respect_torchscript(files);
+    respect_import_order(files);
+    respect_torchscript(files, graph);
 }
 
 /// `batch.cuda()` cannot become `batch.to(…)` if the batch's class may have its own idea of either.
@@ -23,22 +27,42 @@ fn respect_own_methods(files: &mut [File]) {
     }
 }
 
-/// TorchScript cannot compile a call of the helper, and which modules it gets is not known.
-fn respect_torchscript(files: &mut [File]) {
-    if !files.iter().any(|file| file.outline.traits.scripts_code && !file.is_test()) {
-        return;
+/// Isaac Gym refuses to load after torch, and the helper would bring torch into a file that had none.
+fn respect_import_order(files: &mut [File]) {
+    if files.iter().flat_map(|file| &file.outline.paths).any(|path| path == "isaacgym") {
+        let plain = files.iter_mut().filter(|file| !file.outline.traits.uses_torch);
+        for hit in plain.flat_map(|file| &mut file.hits) {
+            hit.fix.iter_mut().for_each(|fix| fix.safety = FixSafety::NeedsReview);
+        }
     }
-    for file in files {
+}
+
+/// TorchScript cannot compile a call of the helper. It compiles all that a scripted function or a `forward` calls,
+/// and which modules it gets is not known.
+fn respect_torchscript(files: &mut [File], graph: &Graph) {
+    let scripts_modules = files.iter().any(|file| file.outline.traits.scripts_code && !file.is_test());
+    let called_by = |blocks: &dyn Fn(&File) -> Vec<BlockId>| {
+        let of_file = |(index, file)| blocks(file).into_iter().map(move |block| graph.node(index, block));
+        let roots: Vec<Node> = files.iter().enumerate().flat_map(of_file).collect();
+        Ways::search(graph, &roots, |edge| graph.block_of(edge.to()) != TOP as usize)
+    };
+    let certain = called_by(&|file| file.outline.scripted.clone());
+    let possible = called_by(&|file| {
+        let passes = file.outline.definitions.iter().filter(|it| scripts_modules && it.name == "forward");
+        passes.map(|it| it.block).collect()
+    });
+    for (index, file) in files.iter_mut().enumerate() {
         let is_likely = file.outline.traits.scripts_code;
-        for hit in file.hits.iter_mut().filter(|hit| hit.is_in_forward && hit.fix.is_some()) {
-            hit.fix = hit
-                .fix
-                .take()
-                .filter(|_| !is_likely)
-                .map(|fix| Fix { safety: FixSafety::NeedsReview, ..fix });
-            hit.detail.get_or_insert_with(|| {
-                "If `torch.jit.script` gets this module, take the device from an input.".to_owned()
-            });
+        for hit in file.hits.iter_mut().filter(|hit| hit.fix.is_some()) {
+            let node = graph.node(index, hit.block);
+            let is_certain = certain.order(node).is_some();
+            if is_certain || possible.order(node).is_some() {
+                let fix = hit.fix.take().filter(|_| !is_certain && !is_likely);
+                hit.fix = fix.map(|fix| Fix { safety: FixSafety::NeedsReview, ..fix });
+                hit.detail.get_or_insert_with(|| {
+                    "If `torch.jit.script` gets this code, take the device from an input.".to_owned()
+                });
+            }
         }
     }
 }

@@ -68,8 +68,12 @@ impl Project {
         }
         std::fs::read_dir(&folder).at("scan", &folder)?;
         let listing = files::list(&folder);
-        let mut files: Vec<File> =
-            listing.files.into_par_iter().map(|listed| File::read(&folder, listed, target)).collect();
+        let mut files: Vec<File> = listing
+            .files
+            .into_par_iter()
+            .with_max_len(8)
+            .map(|listed| File::read(&folder, listed, target))
+            .collect();
         for (first, second) in listing.clashes {
             let hit = Hit::new(&CASE_CLASH, TextRange::default()).detail(format!("The other is `{first}`."));
             add_hit(&mut files, second, hit.on(target));
@@ -81,7 +85,6 @@ impl Project {
         }
         gaps.sort();
         drop_unmet_conditions(&mut files);
-        fixes::adjust(&mut files);
         builds::settle(&mut files);
         let imports = Imports::resolve(&folder, &mut files, target);
         let readme = Readme::read(&folder);
@@ -93,6 +96,7 @@ impl Project {
                 Cow::Owned(graph) => (graph, Some(plain)),
                 Cow::Borrowed(_) => (plain, None),
             };
+        fixes::adjust(&mut files, &graph);
         let mut project =
             Self { folder, target, files, imports, graph, unchosen, readme, gaps, skipped: listing.skipped };
         project.settle_pairs();
@@ -139,12 +143,15 @@ fn drop_unmet_conditions(files: &mut [File]) {
         || files.iter().any(|file| file.outline.traits.sets_default_type);
     let has_workers = files.iter().any(|file| file.outline.traits.starts_workers);
     let has_cuda_source = files.iter().any(File::is_cuda_code);
+    let mut definitions = files.iter().flat_map(|file| &file.outline.definitions);
+    let has_cuda_function = definitions.any(|it| it.name == "cuda" && it.class.is_none());
     for file in files {
         let traits = file.outline.traits;
         let is_module = file.format == Format::Python && !traits.has_main && !traits.does_work;
         file.hits.retain(|hit| match hit.when {
             When::CudaIsDefaultType => cuda_is_default,
             When::LoadersHaveWorkers => traits.starts_workers || has_workers && is_module,
+            When::NoCudaFunction => !has_cuda_function,
             When::HasCudaSource | When::LoadsOwnBuild => has_cuda_source,
             _ => true,
         });

@@ -133,9 +133,9 @@ impl Project {
             let settings = placed.iter().filter(|it| it.node.is_none() && it.impact.asks_for_action());
             obstacles.extend(settings.filter(|it| self.may_get_device_from(file, &reach, it.file, it.hit)));
         }
-        if obstacles.is_empty() && self.has_other_gpu() && !traits().any(|traits| traits.selects_target) {
+        if obstacles.is_empty() && self.has_other_gpu() {
             // It runs, but some of it, or all, gets off the CPU only by way of CUDA.
-            let picks_device = traits().any(|traits| traits.picks_device);
+            let picks_device = traits().any(|traits| traits.picks_device || traits.selects_target);
             obstacles.extend(in_state(State::Guarded).filter(|placed| {
                 let is_move = placed.hit.is(&transfers::TRANSFER) || placed.hit.is(&device::DEVICE);
                 matches!(placed.part, Some(Part::Stranded | Part::Blocker)) || is_move && !picks_device

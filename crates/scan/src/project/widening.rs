@@ -5,16 +5,16 @@
 //! at all if some line behind them has no fix.
 
 use portproof_model::scan::{FixSafety, Impact};
+use rayon::iter::Either;
 use rayon::prelude::*;
 use ruff_text_size::TextRange;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{Edge, Node};
-use super::reach::{State, Ways};
+use super::reach::Ways;
 use super::{Placed, Project};
 use crate::hit::{Hit, Tie};
 use crate::python::guards::Opening;
-use crate::python::outline::TOP;
 use crate::rules::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE};
 use crate::rules::{api, device, tensor_types, transfers};
 
@@ -103,7 +103,9 @@ impl Project {
         if has_gpu && placed.iter().any(|it| is_move(it.hit)) {
             let starts = entry.map_or_else(|| self.start_files(), |file| vec![file]);
             let index = Index::new(self, placed);
-            let mut surveys: Vec<Survey> = starts.into_par_iter().filter_map(|it| index.survey(it)).collect();
+            let (mut surveys, finding): (Vec<Survey>, Vec<usize>) = index.survey_each(starts);
+            // Such scripts seldom leave anything behind, and a large project has many, so they are taken as one.
+            surveys.extend(index.survey(&finding, &index.runs_of(&finding, |_| false), true));
             spread_vetoes(&mut surveys);
             // With these moves fixed, nothing would tell a later patch why the choice of device must wait.
             let waiting = surveys.iter().filter(|it| it.is_vetoed && !it.fallbacks.is_empty());
@@ -143,19 +145,45 @@ impl<'a> Index<'a> {
         ranges.map(move |&range| (self.project.graph.file_of(node), range))
     }
 
-    /// Nothing, if the script skips no move or has a way of its own to the target's device.
-    fn survey(&self, start: usize) -> Option<Survey> {
+    /// Also the scripts that have a way of their own to the target's device, which are left out.
+    fn survey_each(&self, starts: Vec<usize>) -> (Vec<Survey>, Vec<usize>) {
         let Project { graph, files, .. } = self.project;
-        let roots = self.project.roots_of(start);
-        let is_followed = |edge: &Edge| edge.counts_for(graph.node(start, TOP));
         let finds_device = |node| files[graph.file_of(node)].outline.traits.selects_target;
-        let runs =
-            Ways::search_until(graph, &roots, |edge| is_followed(edge) && graph.is_open(edge), finds_device);
-        if runs.nodes().any(finds_device) {
-            return None;
-        }
+        let (surveys, finding): (Vec<_>, _) = starts.into_par_iter().partition_map(|start| {
+            let runs = self.runs_of(&[start], finds_device);
+            if runs.nodes().any(finds_device) {
+                Either::Right(start)
+            } else {
+                Either::Left(self.survey(&[start], &runs, false))
+            }
+        });
+        (surveys.into_iter().flatten().collect(), finding)
+    }
+
+    /// `starts` is sorted.
+    fn is_followed(&self, edge: &Edge, starts: &[usize]) -> bool {
+        !edge.is_presumed || starts.binary_search(&self.project.graph.file_of(edge.from())).is_ok()
+    }
+
+    fn runs_of(&self, starts: &[usize], is_goal: impl Fn(Node) -> bool) -> Ways {
+        let graph = &self.project.graph;
+        let roots: Vec<Node> = starts.iter().flat_map(|&start| self.project.roots_of(start)).collect();
+        Ways::search_until(
+            graph,
+            &roots,
+            |edge| self.is_followed(edge, starts) && graph.is_open(edge),
+            is_goal,
+        )
+    }
+
+    /// Nothing, if these scripts skip no move.
+    fn survey(&self, starts: &[usize], runs: &Ways, has_own_way: bool) -> Option<Survey> {
+        let graph = &self.project.graph;
+        let is_followed = |edge: &Edge| self.is_followed(edge, starts);
         let next = runs.nodes().flat_map(|node| graph.edges_from(node)).map(Edge::to);
-        let frontier: Vec<Node> = next.filter(|node| self.guards.contains_key(node)).collect();
+        let counts =
+            |node: &Node| if has_own_way { self.strands_data(*node) } else { self.guards.contains_key(node) };
+        let frontier: Vec<Node> = next.filter(counts).collect();
         let search = |is_opened: &dyn Fn(Node) -> bool| {
             let roots: Vec<Node> = frontier.iter().copied().filter(|&node| is_opened(node)).collect();
             Ways::search(graph, &roots, |edge| {
@@ -163,7 +191,7 @@ impl<'a> Index<'a> {
                 is_new && (graph.is_open(edge) || is_opened(edge.to()))
             })
         };
-        let wanted = search(&|node| self.is_opened(node, &runs));
+        let wanted = search(&|node| self.is_opened(node, runs));
         // A test that is widened for one block opens the others that share its answer.
         let widened: FxHashSet<_> = wanted.nodes().flat_map(|node| self.questions_of(node)).collect();
         let opened = search(&|node| {
@@ -181,8 +209,9 @@ impl<'a> Index<'a> {
             survey.questions.extend(question);
         }
         if opened.nodes().any(|node| self.guards.get(&node).is_some_and(|guard| guard.has_switch)) {
-            let reach = self.project.reach_of(start);
-            let is_reached = |node| reach.of(node) != State::Unreached;
+            let roots: Vec<Node> = runs.nodes().collect();
+            let reached = Ways::search(graph, &roots, is_followed);
+            let is_reached = |node| reached.order(node).is_some();
             let sets_switch = |&&at: &&usize| {
                 self.placed[at].hit.sets_switch && self.placed[at].node.is_some_and(is_reached)
             };
@@ -199,6 +228,16 @@ impl<'a> Index<'a> {
         let is_fallback = |&at: &usize| self.placed[at].hit.is(&CPU_FALLBACK);
         survey.fallbacks = self.hits_in(runs.nodes()).filter(is_fallback).collect();
         Some(Survey { behind, ..survey })
+    }
+
+    /// In a script that finds the target's device itself: a move that only CUDA gets, with none for the target beside it.
+    fn strands_data(&self, node: Node) -> bool {
+        let is_transfer =
+            |at: usize| is_move(self.placed[at].hit) && !self.placed[at].hit.is(&device::DEVICE);
+        self.guards
+            .get(&node)
+            .is_some_and(|guard| guard.asks() && !guard.has_switch && !guard.is_beside_target)
+            && self.hits_in(std::iter::once(node)).any(is_transfer)
     }
 
     /// A switch opens all that stands behind it. A test is widened only for the sake of a move, and

@@ -7,7 +7,7 @@ use super::Reader;
 use super::branches::value_of;
 use super::names::Meaning;
 use super::outline::Gate;
-use super::syntax::{last_name, mentions, root};
+use super::syntax::{last_name, mentions, root, string};
 
 /// A `try` with more statements than this is there to report failures, not to fall back.
 const LONGEST_ATTEMPT: usize = 6;
@@ -31,14 +31,26 @@ impl<'a> Reader<'a> {
         self.visit_body(&attempt.finalbody);
     }
 
-    /// `with contextlib.suppress(Exception):` around a call or two of CUDA.
-    pub(super) fn suppresses_cuda_errors(&self, attempt: &StmtWith) -> bool {
-        let [item] = &attempt.items[..] else { return false };
-        item.context_expr.as_call_expr().is_some_and(|call| {
-            self.names.is(&call.func, "contextlib.suppress")
-                && mentions(self.text(&call.arguments), &["exception", "runtimeerror", "assertionerror"])
-        }) && attempt.body.len() <= 2
-            && attempt.body.iter().all(|statement| self.calls_cuda(statement))
+    /// `with contextlib.suppress(…):` around an import, or around a call or two of CUDA.
+    pub(super) fn suppressing_gate(&self, attempt: &StmtWith) -> Option<Gate> {
+        let [item] = &attempt.items[..] else { return None };
+        let call =
+            item.context_expr.as_call_expr().filter(|it| self.names.is(&it.func, "contextlib.suppress"))?;
+        let catches = |errors| mentions(self.text(&call.arguments), errors);
+        if catches(&["exception", "importerror", "modulenotfound"]) && attempt.body.iter().any(holds_import) {
+            return Some(Gate::IfInstalled).filter(|_| attempt.body.len() <= LONGEST_ATTEMPT);
+        }
+        let only_calls_cuda = attempt.body.len() <= 2 && attempt.body.iter().all(|it| self.calls_cuda(it));
+        (catches(&["exception", "runtimeerror", "assertionerror"]) && only_calls_cuda)
+            .then_some(Gate::Skipped)
+    }
+
+    pub(super) fn suppressing_statement(&mut self, attempt: &'a StmtWith, gate: Gate) {
+        let block = self.behind(gate);
+        self.within(block, |reader| reader.visit_body(&attempt.body));
+        if gate == Gate::IfInstalled {
+            self.names.optional.extend(attempt.body.iter().flat_map(bound_names));
+        }
     }
 
     fn attempt_gate(&self, attempt: &StmtTry) -> Gate {
@@ -96,6 +108,9 @@ impl<'a> Reader<'a> {
         for statement in attempt.body.iter().chain(&attempt.orelse) {
             let is_flag = value_of(statement).is_some_and(Expr::is_boolean_literal_expr);
             for name in bound_names(statement) {
+                self.names
+                    .signs_of_import
+                    .extend(value_of(statement).and_then(string).map(|word| (name, word)));
                 let is_module =
                     self.names.get(name).is_some_and(|bound| matches!(bound.meaning, Meaning::Import(_)));
                 let is_cleared = handled.clone().any(|statement| {

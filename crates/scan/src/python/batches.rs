@@ -136,7 +136,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(super) fn is_making_sample(&self) -> bool {
+    pub fn is_making_sample(&self) -> bool {
         self.function.is_some_and(|function| &function.name == "__getitem__")
     }
 

@@ -45,7 +45,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn function_definition(&mut self, statement: &'a Stmt, function: &'a StmtFunctionDef) {
         if self.function.is_some() {
-            self.bind(&function.name, Meaning::Value(Value::Unknown));
+            self.bind(&function.name, Meaning::Value(Value::LocalFunction));
             return self.function_body(statement, function);
         }
         let class = self.class.filter(|_| &function.name == "__init__");
@@ -55,6 +55,9 @@ impl<'a> Reader<'a> {
         rules::batches::definition(self, function);
         rules::kernels::decorators(self, function);
         let block = self.define(&function.name, &function.decorator_list);
+        if self.is_scripted(function) {
+            self.outline.scripted.push(block);
+        }
         // Sacred starts the function that it marks so.
         if function.decorator_list.iter().any(|it| last_name(&it.expression) == Some("automain")) {
             self.outline.traits.has_main = true;

@@ -1,7 +1,7 @@
 //! Walks expressions: shows each to the rules, and records what it refers to.
 
 use ruff_python_ast::visitor::walk_expr;
-use ruff_python_ast::{Expr, ExprCall, Stmt};
+use ruff_python_ast::{Expr, ExprBoolOp, ExprCall, Stmt};
 use ruff_text_size::Ranged;
 
 use super::Reader;
@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
         if !self.answers.is_empty() {
             self.pass_on_answer(expr);
         }
-        rules::tensor_types::variable(self, expr, &first.id);
+        rules::variable(self, expr, &first.id);
         let binding = self
             .names
             .get(&first.id)
@@ -158,7 +158,14 @@ impl<'a> Reader<'a> {
 
     /// Testing a name, as in `kernel is None` or `isinstance(x, Fused)`, does not run it.
     fn is_only_examined(&self, expr: &Expr) -> bool {
-        matches!(self.slot(expr), Slot::Examined) || matches!(self.parents.last(), Some(Expr::UnaryOp(_)))
+        let has_substitute = |chain: &ExprBoolOp| {
+            chain.values[0].range() == expr.range() && self.names.optional.contains(self.text(expr))
+        };
+        matches!(self.slot(expr), Slot::Examined)
+            || self
+                .parents
+                .last()
+                .is_some_and(|it| it.is_unary_op_expr() || it.as_bool_op_expr().is_some_and(has_substitute))
     }
 
     /// `table[key] = fused` enters a name whose import may have failed, and does not run it.

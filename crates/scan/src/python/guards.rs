@@ -9,7 +9,7 @@ use super::facts::Word;
 use super::names::is_common;
 use super::outline::BlockId;
 use super::slot::Slot;
-use super::syntax::{boolean, device_kind, elements, integer, last_name, mentions, method, string};
+use super::syntax::{boolean, device_kind, elements, has_word, integer, last_name, mentions, method, string};
 use super::truth::Truth;
 use super::value::Value;
 
@@ -20,13 +20,15 @@ pub struct Opening {
     pub questions: Vec<TextRange>,
     /// It reads a switch such as `args.cuda`, which gets its value elsewhere.
     pub has_switch: bool,
+    /// The branch, or the code just after it, names the target's device.
+    pub is_beside_target: bool,
 }
 
 impl Opening {
-    const SWITCH: Self = Self { questions: Vec::new(), has_switch: true };
+    const SWITCH: Self = Self { questions: Vec::new(), has_switch: true, is_beside_target: false };
 
     fn of(question: TextRange) -> Self {
-        Self { questions: vec![question], has_switch: false }
+        Self { questions: vec![question], ..Self::default() }
     }
 
     /// It asks the machine or a tensor, and not just a switch.
@@ -159,7 +161,14 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn note_guard(&mut self, block: BlockId, opening: Option<Opening>) {
-        self.outline.guards.extend(opening.map(|opening| (block, opening)));
+        let Some(opening) = opening else { return };
+        let is_beside_target = self.statement.is_some_and(|branch| {
+            let after = self.code().get(branch.end().to_usize()..).unwrap_or_default();
+            let mut near =
+                after.lines().filter(|line| !line.trim().is_empty()).take(2).chain([self.text(branch)]);
+            near.any(|code| has_word(code, &[self.device_name()]))
+        });
+        self.outline.guards.push((block, Opening { is_beside_target, ..opening }));
     }
 
     /// After `found = torch.cuda.is_available()`, a test of that variable is widened on this line.

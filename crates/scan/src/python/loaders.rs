@@ -140,8 +140,10 @@ fn fixed_start(name: &Expr) -> Option<&str> {
 /// Reads `name.endswith("_net.py")` and `glob("*_net.py")`. A `not` before the test or a `continue` after it leaves files out.
 fn file_endings(code: &str) -> Endings {
     static TEST: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?:(\bnot )?[\w.]+\.endswith\(["']|\*)(\w*\.py)["'](\)[^:\n]*:\s*continue\b)?"#)
-            .expect("a valid pattern")
+        Regex::new(
+            r#"(?-u:(?:(\bnot )?[\w.]+\.endswith\(["']|\*)(\w*\.py)["'])(\)[^:\n]*:\s*continue(?-u:\b))?"#,
+        )
+        .expect("a valid pattern")
     });
     let mut endings = Endings::default();
     for test in TEST.captures_iter(code) {

@@ -27,7 +27,7 @@ pub struct Binding {
     has_rival: bool,
     /// What the name stands for in each of those branches, if all are imports.
     pub variants: Option<Rc<[Rc<str>]>>,
-    block: BlockId,
+    pub block: BlockId,
 }
 
 impl Binding {
@@ -55,6 +55,8 @@ pub struct Names<'a> {
     pub declared_global: FxHashSet<&'a str>,
     /// Names bound by a `try: import`. Testing one asks whether the import worked.
     pub optional: FxHashSet<&'a str>,
+    /// The variables that get a word only if such an import worked, each with that word.
+    pub signs_of_import: Vec<(&'a str, &'a str)>,
 }
 
 impl<'a> Names<'a> {

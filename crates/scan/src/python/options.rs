@@ -21,6 +21,7 @@ impl<'a> Reader<'a> {
         let flags = || call.arguments.args.iter().filter_map(string);
         let long = || flags().find(|flag| flag.starts_with("--")).or(flags().next());
         let Some(option) = keyword(call, "dest").and_then(string).or_else(long) else { return };
+        crate::rules::distributed::option(self, call, &plain_key(option));
         let default = keyword(call, "default");
         if let Some(default) = default.and_then(string) {
             self.outline.defaults.add(option, default);

@@ -153,6 +153,8 @@ pub struct Outline {
     pub facts: Vec<(BlockId, Fact)>,
     /// The keyword arguments that switch something on, as `dcn=True` does.
     pub keywords: Vec<(BlockId, Word)>,
+    /// The functions that are handed to TorchScript.
+    pub scripted: Vec<BlockId>,
     pub references: Vec<Reference>,
     /// Dotted names. Leading dots are those of a relative import; `*.x` came from a star import.
     pub paths: Vec<String>,

@@ -2,7 +2,7 @@
 
 use portproof_model::Target;
 use ruff_python_ast::visitor::Visitor;
-use ruff_python_ast::{Comprehension, Decorator, Expr, ExprDict, Stmt, StmtFunctionDef};
+use ruff_python_ast::{Comprehension, Expr, ExprDict, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::FxHashMap;
 
@@ -64,6 +64,10 @@ pub struct Reader<'a> {
     pub(super) signatures: Vec<(Word, &'a StmtFunctionDef)>,
     /// The function takes its batches from a loader itself, so no caller can have moved them.
     pub has_loaded_batch: bool,
+    /// A dictionary of options for a loader asks for workers.
+    pub has_worker_options: bool,
+    /// The models that DataParallel wraps, by their source text, and whether the target gets to that.
+    pub wrapped: Vec<(&'a str, bool)>,
     path_numbers: FxHashMap<String, u32>,
     /// The text defaults of the file's command-line options.
     pub(super) option_defaults: FxHashMap<String, &'a str>,
@@ -98,6 +102,8 @@ impl<'a> Reader<'a> {
             tables: FxHashMap::default(),
             signatures: Vec::new(),
             has_loaded_batch: false,
+            has_worker_options: false,
+            wrapped: Vec::new(),
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),
             depth: 0,
@@ -142,16 +148,18 @@ impl<'a> Reader<'a> {
 
     pub fn report_in(&mut self, block: BlockId, mut hit: Hit) {
         hit.block = block;
-        if let Some(function) = self.function {
-            hit.is_in_forward = &function.name == "forward";
-            let is_scripted = |decorator: &Decorator| {
-                let name = self.names.qualified(&decorator.expression).unwrap_or_default();
-                matches!(name.as_str(), "torch.jit.script" | "torch.jit.script_method" | "torch.jit.export")
-            };
-            // TorchScript cannot compile a call of the helper.
-            hit.fix = hit.fix.filter(|_| !function.decorator_list.iter().any(is_scripted));
+        // A nested function has no block of its own.
+        if self.function.is_some_and(|function| self.is_scripted(function)) {
+            hit.fix = None;
         }
         self.hits.extend(hit.on(self.target));
+    }
+
+    pub(super) fn is_scripted(&self, function: &StmtFunctionDef) -> bool {
+        function.decorator_list.iter().any(|decorator| {
+            let name = self.names.qualified(&decorator.expression).unwrap_or_default();
+            matches!(name.as_str(), "torch.jit.script" | "torch.jit.script_method" | "torch.jit.export")
+        })
     }
 
     pub fn report_if(&mut self, applies: bool, hit: Hit) {
@@ -162,6 +170,11 @@ impl<'a> Reader<'a> {
 
     pub fn note_fact(&mut self, fact: Fact) {
         self.outline.facts.push((self.block, fact));
+    }
+
+    /// Of the class being read.
+    pub fn has_method(&self, name: &'a str) -> bool {
+        self.class.is_some_and(|class| self.methods.contains_key(&(class, name)))
     }
 
     pub fn current(&self) -> Block {

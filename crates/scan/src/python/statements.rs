@@ -1,16 +1,17 @@
 //! Walks statements, and binds the names that imports and assignments give.
 
 use ruff_python_ast::visitor::{Visitor, walk_stmt};
-use ruff_python_ast::{Expr, Identifier, Stmt, StmtImport, StmtImportFrom};
+use ruff_python_ast::{Expr, Identifier, Stmt, StmtFor, StmtImport, StmtImportFrom};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
 use super::batches::Field;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Gate, TOP, Usage};
-use super::syntax::{boolean, elements, last_name, root, string};
+use super::syntax::{boolean, elements, integer, last_name, mentions, root, string};
 use super::truth::Truth;
 use super::value::Value;
+use crate::rules::fallbacks::holds_device;
 use crate::{patch, rules};
 
 impl<'a> Reader<'a> {
@@ -33,9 +34,8 @@ impl<'a> Reader<'a> {
             Stmt::FunctionDef(function) => self.function_definition(statement, function),
             Stmt::ClassDef(class) => self.class_definition(class),
             Stmt::If(branch) => self.if_statement(statement, branch, rest),
-            Stmt::With(attempt) if self.suppresses_cuda_errors(attempt) => {
-                let block = self.behind(Gate::Skipped);
-                self.within(block, |reader| reader.visit_body(&attempt.body));
+            Stmt::With(attempt) if let Some(gate) = self.suppressing_gate(attempt) => {
+                self.suppressing_statement(attempt, gate);
             }
             Stmt::Try(attempt) => self.try_statement(attempt),
             Stmt::Global(global) => {
@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
             }
             Stmt::For(repeat) => {
                 self.loop_head(&repeat.target, &repeat.iter);
-                self.visit_body(&repeat.body);
+                self.loop_body(repeat);
                 self.visit_body(&repeat.orelse);
             }
             Stmt::Return(result) if self.is_making_sample() => {
@@ -69,6 +69,19 @@ impl<'a> Reader<'a> {
         self.visit_expr(source);
         self.visit_expr(target);
         self.bind_loop_variable(target, source);
+    }
+
+    /// A loop over the GPUs has nothing to go through.
+    fn loop_body(&mut self, repeat: &'a StmtFor) {
+        let range = repeat.iter.as_call_expr().filter(|call| last_name(&call.func) == Some("range"));
+        let count = range.and_then(|call| call.arguments.args.last()).filter(|it| self.counts_gpus(it));
+        let is_empty = count.is_some_and(|it| self.truth(it) == Truth::No);
+        if let Some(count) = count.filter(|_| self.text(repeat).contains("Process(")) {
+            rules::api::workers(self, count);
+        }
+        let only_describes = !mentions(self.text(repeat), &["process(", ".cuda(", ".to(", "append("]);
+        let block = self.behind(if is_empty && only_describes { Gate::Skipped } else { Gate::Always });
+        self.within(block, |reader| reader.visit_body(&repeat.body));
     }
 
     /// At the top of the module, and under no condition.
@@ -168,6 +181,9 @@ impl<'a> Reader<'a> {
                     self.visit_expr(target);
                     if assigned == Value::Batch(Field::Whole) {
                         self.bind_batch(target, Field::Whole);
+                    } else if assigned == Value::Array64 {
+                        let rows = elements(target).into_iter().flatten().filter_map(Expr::as_name_expr);
+                        rows.for_each(|row| self.bind(&row.id, Meaning::Value(assigned)));
                     }
                     let item = target.as_subscript_expr();
                     item.into_iter().for_each(|item| self.replace_part(&item.value, Field::at(&item.slice)));
@@ -227,6 +243,7 @@ impl<'a> Reader<'a> {
             _ if boolean(value) == Some(true) && !self.current().is_conditional && is_switch() => {
                 Value::Test(Truth::Yes)
             }
+            _ if integer(value) >= Some(0) && last_name(target).is_some_and(holds_device) => Value::Index,
             Value::Unknown if self.is_test(value) => match self.truth(value) {
                 Truth::Unknown => Value::Unknown,
                 truth => Value::Test(truth),

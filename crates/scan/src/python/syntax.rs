@@ -117,3 +117,15 @@ pub fn root(mut expr: &Expr) -> &Expr {
     }
     expr
 }
+
+/// What follows each place in `code` where `name` stands as a whole word.
+pub fn after_each<'a>(code: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+    let is_letter = |c: char| c.is_alphanumeric() || c == '_';
+    let places = code.match_indices(name).filter(move |(at, _)| !code[..*at].ends_with(is_letter));
+    places.map(|(at, _)| &code[at + name.len()..]).filter(move |rest| !rest.starts_with(is_letter))
+}
+
+/// Whether `name = …` stands anywhere in `code`.
+pub fn is_assigned(code: &str, name: &str) -> bool {
+    after_each(code, name).map(str::trim_start).any(|rest| rest.starts_with('=') && !rest.starts_with("=="))
+}

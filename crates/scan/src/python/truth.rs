@@ -143,6 +143,7 @@ impl Reader<'_> {
             ) => self.is_device("mps"),
             Some("torch.xpu.is_available") => self.is_device("xpu"),
             Some("torch.accelerator.is_available") => Truth::of(self.target != Target::Cpu),
+            Some("torch.cuda.is_bf16_supported") => self.off_unless_rocm(),
             Some("torch.distributed.is_initialized" | "torch.distributed.is_nccl_available") => {
                 self.off_unless_rocm()
             }
@@ -237,6 +238,12 @@ impl Reader<'_> {
             Some(literal) => self.truth(left).not_if(!literal),
             None if right.is_none_literal_expr() => self.truth(left).not(),
             None if string(left).is_some_and(is_launcher_variable) => self.off_unless_rocm(),
+            None if self.names.is(right, "sys.modules") => Truth::Installed,
+            None if string(right)
+                .is_some_and(|it| self.names.signs_of_import.contains(&(self.text(left), it))) =>
+            {
+                Truth::Installed
+            }
             None if self.names.is(left, "sys.platform") || self.text(left) == "platform.system()" => {
                 self.is_system(right)
             }

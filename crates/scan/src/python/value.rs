@@ -6,7 +6,7 @@ use ruff_text_size::{Ranged, TextRange};
 use super::Reader;
 use super::batches::Field;
 use super::names::Meaning;
-use super::syntax::{elements, keyword, last_name, mentions, method, string};
+use super::syntax::{elements, integer, keyword, last_name, mentions, method, string};
 use super::truth::Truth;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,8 +30,14 @@ pub enum Value {
     /// A tensor made from an array of unknown type.
     FromArray,
     HostTensor,
-    /// An image as it was read, which becomes float64 when divided.
-    Pixels,
+    /// An array of whole numbers, such as an image as it was read, which becomes float64 when divided.
+    Integers,
+    /// The number of a device.
+    Index,
+    /// `torch.float64`.
+    WideType,
+    /// A lambda or a nested function, which cannot be pickled.
+    LocalFunction,
     /// One of Python's own.
     Float,
     Loader,
@@ -64,7 +70,7 @@ const KEEPS_TYPE: &[&str] = &[
     "array", "asarray", "ascontiguousarray", "stack", "vstack", "hstack", "concatenate", "append", "reshape",
     "transpose", "squeeze", "unsqueeze", "expand_dims", "expand", "permute", "view", "flatten", "copy", "clone",
     "contiguous", "detach", "repeat", "tile", "clip", "sin", "cos", "exp", "log", "sqrt", "abs", "cumprod",
-    "cumsum", "mean", "sum", "dot", "matmul", "inv", "full",
+    "cumsum", "mean", "sum", "dot", "matmul", "inv", "full", "meshgrid",
 ];
 
 impl Reader<'_> {
@@ -89,6 +95,10 @@ impl Reader<'_> {
             {
                 Value::Table
             }
+            Expr::Attribute(part) if &part.attr == "float64" && self.names.is(&part.value, "torch") => {
+                Value::WideType
+            }
+            Expr::Lambda(_) => Value::LocalFunction,
             Expr::Attribute(_) => {
                 self.names.attributes.get(self.text(expr)).copied().unwrap_or(Value::Unknown)
             }
@@ -100,7 +110,7 @@ impl Reader<'_> {
                 kept @ (Value::Batch(_)
                 | Value::CastBatch
                 | Value::Table
-                | Value::Pixels
+                | Value::Integers
                 | Value::Array64
                 | Value::Tensor64
                 | Value::FromArray) => kept,
@@ -109,9 +119,15 @@ impl Reader<'_> {
             _ if is_joined_path(expr) && self.are_cpp_files(std::slice::from_ref(expr)) => Value::CppSources,
             Expr::BinOp(operation) if operation.op.is_div() && operation.right.is_number_literal_expr() => {
                 match self.value(&operation.left) {
-                    Value::Pixels | Value::Table => Value::Array64,
+                    Value::Integers | Value::Table => Value::Array64,
                     kept @ (Value::Array64 | Value::Tensor64 | Value::FromArray | Value::Float) => kept,
                     _ => Value::Unknown,
+                }
+            }
+            Expr::BinOp(operation) if operation.op.is_div() && operation.left.is_number_literal_expr() => {
+                match self.value(&operation.right) {
+                    Value::Integers => Value::Array64,
+                    _ => self.widest([&*operation.right]),
                 }
             }
             Expr::BinOp(operation) => self.widest([&*operation.left, &*operation.right]),
@@ -149,7 +165,7 @@ impl Reader<'_> {
         match self.names.qualified(&call.func).as_deref() {
             Some("torch.cuda.is_available") => Value::CudaProbe,
             Some("cv2.imread" | "imageio.imread" | "imageio.v2.imread" | "skimage.io.imread") => {
-                Value::Pixels
+                Value::Integers
             }
             Some("cv2.cvtColor" | "cv2.resize" | "torch.autograd.Variable") => {
                 call.arguments.args.first().map_or(Value::Unknown, |image| self.value(image))
@@ -162,7 +178,7 @@ impl Reader<'_> {
                 match (keyword(call, "dtype"), call.arguments.args.first().map(|data| self.value(data))) {
                     (Some(dtype), _) if self.is_float64(dtype) => Value::Tensor64,
                     (None, Some(Value::Array64)) => Value::Tensor64,
-                    (None, Some(Value::Unknown | Value::Pixels | Value::Table))
+                    (None, Some(Value::Unknown | Value::Integers | Value::Table))
                         if name == "torch.from_numpy" =>
                     {
                         Value::FromArray
@@ -171,6 +187,7 @@ impl Reader<'_> {
                     _ => Value::Unknown,
                 }
             }
+            Some("torch.DoubleTensor") => Value::Tensor64,
             Some(name) if name.starts_with("pandas.read_") && keyword(call, "dtype").is_none() => {
                 // The binary formats keep the types that were saved.
                 let is_text = ["csv", "table", "excel", "json"].iter().any(|end| name.ends_with(end));
@@ -196,12 +213,23 @@ impl Reader<'_> {
             None if matches!(name, "array" | "asarray")
                 && self.text(&call.arguments).starts_with("(Image.open(") =>
             {
-                Value::Pixels
+                Value::Integers
             }
             None if matches!(name, "array" | "arange") && call.arguments.args.iter().any(holds_float) => {
                 Value::Array64
             }
-            None if KEEPS_TYPE.contains(&name) => self.widest(call.arguments.args.first()),
+            None if matches!(name, "bincount" | "randint")
+                || name == "arange" && call.arguments.args.iter().all(|it| integer(it).is_some()) =>
+            {
+                Value::Integers
+            }
+            None if KEEPS_TYPE.contains(&name) => {
+                let data = call.arguments.args.first();
+                self.widest(
+                    data.map(|data| data.as_list_comp_expr().map_or(data, |rows| &rows.elt))
+                        .filter(|it| !it.is_name_expr() || Some(*it) == data),
+                )
+            }
             None => Value::Unknown,
         }
     }
@@ -211,6 +239,13 @@ impl Reader<'_> {
         match name {
             "astype" => call.arguments.args.first().map_or(Value::Unknown, |dtype| self.array_of(dtype)),
             "cpu" => Value::HostTensor,
+            "get_device"
+                if call.arguments.is_empty()
+                    && self.text(receiver) != "self"
+                    && self.names.qualified(receiver).is_none() =>
+            {
+                Value::Index
+            }
             "double" => Value::Tensor64,
             "float" | "long" | "half" if self.value(receiver).is_loaded_part() => Value::CastBatch,
             "transform" | "fit_transform" if mentions(self.text(receiver), &["scaler"]) => {
@@ -230,12 +265,26 @@ impl Reader<'_> {
     }
 
     fn array_of(&self, dtype: &Expr) -> Value {
-        let is_plain_float = string(dtype).or_else(|| last_name(dtype)) == Some("float");
-        if is_plain_float || self.is_float64(dtype) { Value::Array64 } else { Value::NarrowArray }
+        match string(dtype).or_else(|| last_name(dtype)) {
+            Some("float" | "float64" | "double") => Value::Array64,
+            Some("uint8" | "int" | "int32" | "int64") => Value::Integers,
+            _ => Value::NarrowArray,
+        }
     }
 
     fn is_float64(&self, dtype: &Expr) -> bool {
         matches!(string(dtype).or_else(|| last_name(dtype)), Some("float64" | "double"))
+            || self.is_wide_type(dtype)
+    }
+
+    /// Python's `float`, which torch takes for float64, or a variable that holds that type.
+    pub fn is_wide_type(&self, dtype: &Expr) -> bool {
+        dtype.as_name_expr().is_some_and(|name| match self.names.get(&name.id) {
+            Some(bound) => {
+                bound.meaning == Meaning::Value(Value::WideType) && bound.is_certain_in(self.block)
+            }
+            None => name.id == "float",
+        })
     }
 }
 

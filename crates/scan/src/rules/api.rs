@@ -13,7 +13,7 @@ use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::guards::{is_about_tensor, is_probe};
 use crate::python::slot::Slot;
-use crate::python::syntax::{integer, is_off, keyword, mentions, string};
+use crate::python::syntax::{integer, is_assigned, is_off, keyword, mentions, string};
 use crate::tables::{self, Api};
 
 pub const RULES: &[&Rule] = &[&TEST, &SYNCHRONIZE, &SEED, &MEMORY, &STREAM, &GRAPH, &QUERY, &FLAG, &OTHER];
@@ -137,7 +137,8 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         let detail = "The module is kept in a variable, most likely for its tensor types.";
         return reader.report(Hit::new(&tensor_types::TENSOR_TYPE, expr).detail(detail));
     }
-    if is_read_only || name == "torch.cuda" {
+    let is_restored = || hit.is(&versions::REMOVED) && is_assigned(reader.code(), reader.text(expr));
+    if is_read_only || name == "torch.cuda" || is_restored() {
         return;
     }
     let is_switched_off = call.is_some_and(|call| {
@@ -156,7 +157,12 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
             .detail("The count is 0 here, so the CPU is chosen.");
         return reader.report(hit.fix(NeedsReview, [Edit::replace(expr, format!("{HELPER}.device_count"))]));
     }
-    if let Some(helper) = api.helper.as_ref().filter(|_| matches!(slot, Slot::Called(_) | Slot::Named(_))) {
+    let is_decorator = reader.parents.is_empty() && reader.statement.is_some_and(Stmt::is_function_def_stmt);
+    // Off CUDA the helper gives a device's name, and no number.
+    let needs_number = name.ends_with(".current_device")
+        && matches!(reader.parents[..], [.., Expr::BinOp(_), _] | [.., Expr::BinOp(_), Expr::Tuple(_), _]);
+    let has_fix = (matches!(slot, Slot::Called(_) | Slot::Named(_)) || is_decorator) && !needs_number;
+    if let Some(helper) = api.helper.as_ref().filter(|_| has_fix) {
         hit = hit.fix(Safe, [Edit::replace(expr, format!("{HELPER}.{helper}"))]);
     }
     if call.is_some() && hit.is(&TEST) && is_probe(name) {
@@ -225,6 +231,16 @@ pub fn arithmetic(reader: &mut Reader, operation: &ExprBinOp) {
     reader.report(hit.remedy("Use `max(1, count)`."));
 }
 
+/// One worker for each GPU makes none.
+pub fn workers(reader: &mut Reader, count: &Expr) {
+    let hit =
+        Hit::new(&QUERY, count).detail("The count is 0 here, so no process is started and nothing is done.");
+    reader.report_if(
+        reader.counts_gpus(count),
+        hit.remedy("Use `max(1, count)`, or call the function directly."),
+    );
+}
+
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
     let Some(hit) = tables::api(path).and_then(|api| hit(api, path, range)) else { return };
     if hit.is(&versions::REMOVED) || hit.is(&distributed::NCCL) {
@@ -235,7 +251,9 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
 }
 
 pub fn assignment(reader: &mut Reader, target: &Expr, name: &str, value: &Expr) {
-    if let Some(hit) = tables::api(name).and_then(|api| hit(api, name, target.range())) {
+    let hit = tables::api(name).and_then(|api| hit(api, name, target.range()));
+    // `np.float = float` brings back what was removed.
+    if let Some(hit) = hit.filter(|hit| !hit.is(&versions::REMOVED)) {
         let is_off = is_off(value) || matches!(string(value), Some("ieee" | "none"));
         reader.report(hit.note_if(is_off));
     }
@@ -248,7 +266,8 @@ pub fn finish(reader: &mut Reader) {
     for hit in seeds {
         let mut calls = code.match_indices("manual_seed(").map(|(at, _)| &code[..at]);
         if calls.any(|before| !before.ends_with("cuda.")) || code.contains("seed_everything(") {
-            hit.impact = Note;
+            // On the CPU the fix would seed torch's own generator a second time.
+            (hit.impact, hit.fix) = (Note, None);
         }
     }
 }

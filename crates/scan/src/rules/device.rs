@@ -3,19 +3,19 @@
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{CudaApi, DeviceCall};
 use portproof_model::scan::FixSafety::{self, NeedsReview, Safe};
-use portproof_model::scan::Impact::{Blocks, Guarded};
-use ruff_python_ast::Expr;
+use portproof_model::scan::Impact::{Blocks, Guarded, Note};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::device_names::{CLOSED_LIST, PARSED};
 use super::edits::{pick, wrap};
-use super::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE};
-use super::{Impacts, Rule, api, python, settings};
+use super::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE, holds_device};
+use super::{Impacts, Rule, api, precision, python, settings};
 use crate::hit::{Edit, Hit};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::slot::Slot;
-use crate::python::syntax::{device_kind, leading_text, mentions, string as literal};
+use crate::python::syntax::{device_kind, elements, last_name, leading_text, mentions, string as literal};
 use crate::python::truth::Truth;
 
 pub const RULES: &[&Rule] = &[&DEVICE, &CPU_FALLBACK, &SKIPPED_MOVE, &CLOSED_LIST, &PARSED, &DEMAND];
@@ -64,9 +64,13 @@ const TAKE_TEXT: &[&str] = &[
 /// These have rules of their own, or merely ask about a kind of device.
 #[rustfmt::skip]
 const TAKE_A_KIND: &[&str] = &[
-    "autocast", "GradScaler", "custom_fwd", "custom_bwd", "is_autocast_enabled", "get_autocast_dtype", "pick",
+    "autocast", "GradScaler", "is_autocast_enabled", "get_autocast_dtype", "pick",
     "register_kernel", "register_backend", "custom_op",
 ];
+
+/// Libraries that take `device="cuda"`, but do not hand it to torch.
+const OWN_DEVICE_NAMES: &[&str] =
+    &["xgboost", "lightgbm", "faster_whisper", "ctranslate2", "warp", "taichi", "mxnet"];
 
 fn safe_if(is_safe: bool) -> FixSafety {
     if is_safe { Safe } else { NeedsReview }
@@ -110,9 +114,14 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
     let is_certain = mentions(label, &["dev", "map_location", "gpu"])
         || matches!(slot.callee(), Some("device" | "to" | "set_default_device" | "Generator" | "to_empty"))
         || is_option("dev");
+    if matches!(slot.callee(), Some("custom_fwd" | "custom_bwd")) {
+        let edit = Edit::replace(expr, format!("{HELPER}.kind()"));
+        return reader.report(Hit::new(&precision::AUTOCAST, expr).impact(Note).fix(Safe, [edit]));
+    }
     let is_something_else = match slot {
         _ if slot.is_prose() || slot.callee().is_some_and(|callee| TAKE_A_KIND.contains(&callee)) => true,
         Slot::Called(_) => true,
+        Slot::Listed if is_gone_through(reader, expr) => false,
         Slot::Listed | Slot::Other => text == "cuda",
         _ if is_certain => false,
         _ if slot.callee().is_some_and(|callee| TAKE_TEXT.contains(&callee)) => true,
@@ -133,13 +142,43 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
         None => vec![Edit::replace(expr, pick(""))],
     };
     let has_choices = matches!(slot, Slot::Argument(call, _) if mentions(reader.text(call), &["choice"]));
+    let call = if let Slot::Argument(call, _) = slot { Some(call) } else { None };
     // `torch.device("cuda", 1)` would ask a Mac for a second GPU.
-    let has_index = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("device") && call.arguments.len() > 1);
-    let mut hit = Hit::new(&DEVICE, whole).fix(safe_if(is_certain && !has_choices && !has_index), edits);
+    let numbered = call.filter(|call| slot.callee() == Some("device") && call.arguments.len() > 1);
+    let is_foreign = call
+        .and_then(|call| reader.names.qualified(&call.func))
+        .is_some_and(|name| OWN_DEVICE_NAMES.contains(&name.split('.').next().unwrap_or_default()));
+    let hit = Hit::new(&DEVICE, whole);
+    let mut hit = match numbered.map(|call| joined_with_index(reader, expr, call)) {
+        _ if is_foreign => {
+            hit.remedy("This library has devices of its own. Name one that it knows, such as `cpu`.")
+        }
+        Some(Some(edits)) => hit.fix(Safe, edits),
+        numbered => hit.fix(safe_if(is_certain && !has_choices && numbered.is_none()), edits),
+    };
     if slot.is_option_default() {
         hit = hit.detail("This is only a default: another device can be given at launch.");
     }
     reader.report(hit);
+}
+
+/// `"cuda", index` as `pick(index)`.
+fn joined_with_index(reader: &Reader, kind: &Expr, call: &ExprCall) -> Option<[Edit; 2]> {
+    let [first, index] = &*call.arguments.args else { return None };
+    let start = TextRange::new(first.start(), index.start());
+    (first.range() == kind.range()
+        && !reader.text(start).contains(['#', '(', ')'])
+        && !index.is_starred_expr())
+    .then(|| [Edit::replace(start, format!("{HELPER}.pick(")), Edit::insert(index.end(), ")")])
+}
+
+/// `for device in ["cpu", "cuda"]:`, with no test inside.
+fn is_gone_through(reader: &Reader, name: &Expr) -> bool {
+    reader.statement.and_then(Stmt::as_for_stmt).is_some_and(|repeat| {
+        elements(&repeat.iter).is_some_and(|all| all.iter().any(|it| it.range() == name.range()))
+            && last_name(&repeat.target).is_some_and(holds_device)
+            && !mentions(reader.text(repeat), &["available", "try:", "continue"])
+    })
 }
 
 /// All of `"cuda:%d" % index`, given its string.
@@ -153,7 +192,8 @@ fn whole_string<'e>(reader: &'e Reader, string: &'e Expr) -> &'e Expr {
 
 /// A test that ends the program unless it holds.
 pub fn demand(reader: &mut Reader, test: &Expr, truth: Truth) {
-    if truth == Truth::No && mentions(reader.text(test), &["cuda", "gpu"]) {
+    let counted = test.as_compare_expr().map_or(test, |it| &it.left);
+    if truth == Truth::No && (mentions(reader.text(test), &["cuda", "gpu"]) || reader.counts_gpus(counted)) {
         // A test of a tensor mostly stands in front of a kernel, which no other GPU can run.
         let is_probe = |range: &TextRange| mentions(reader.text(range), &["is_available", "device_count"]);
         let opening = reader.opening(test, reader.truth(test) == Truth::No);

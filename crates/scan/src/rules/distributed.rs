@@ -3,7 +3,7 @@
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::Distributed;
 use portproof_model::scan::Impact::{Blocks, Note};
-use ruff_python_ast::{Expr, ExprCall};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::Ranged;
 
 use super::{Impacts, Rule, python};
@@ -13,7 +13,8 @@ use crate::python::facts::Fact;
 use crate::python::slot::Slot;
 use crate::python::syntax::{self, keyword};
 
-pub const RULES: &[&Rule] = &[&NCCL, &WRAPPER, &COLLECTIVE, &DATA_PARALLEL, &super::batches::UNMOVED];
+pub const RULES: &[&Rule] =
+    &[&NCCL, &WRAPPER, &COLLECTIVE, &DATA_PARALLEL, &UNWRAPPED, &super::batches::UNMOVED];
 
 pub const NCCL: Rule = Rule {
     code: "nccl",
@@ -64,13 +65,30 @@ const DATA_PARALLEL: Rule = Rule {
     example: python("model = nn.DataParallel(model)", "model = model.to(device)"),
 };
 
+const UNWRAPPED: Rule = Rule {
+    code: "missing-wrapper",
+    title: "Needs a wrapper that only CUDA gets",
+    kind: Distributed,
+    impacts: Impacts::except_rocm(Blocks),
+    reason: "`.module` belongs to DataParallel and DDP, and on this target the model is not wrapped in either.",
+    remedy: "Use `getattr(model, \"module\", model)`.",
+    example: python(
+        "model = Net()\nif torch.cuda.device_count() > 1:\n    model = nn.DataParallel(model)\nsave(model.module)",
+        "model = Net()\nif torch.cuda.device_count() > 1:\n    model = nn.DataParallel(model)\nsave(getattr(model, \"module\", model))",
+    ),
+};
+
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     match name.strip_prefix("torch.").and_then(|name| name.rsplit('.').next()) {
         Some("DistributedDataParallel") => {
+            note_wrapped(reader);
             let suits_cpu = reader.target == Target::Cpu && keyword(call, "device_ids").is_none();
             reader.report(Hit::new(&WRAPPER, call).note_if(suits_cpu));
         }
-        Some("DataParallel") => reader.note_fact(Fact::DataParallel),
+        Some("DataParallel") => {
+            reader.note_fact(Fact::DataParallel);
+            note_wrapped(reader);
+        }
         Some("FullyShardedDataParallel" | "fully_shard" | "parallelize_module") => {
             reader.report(Hit::new(&WRAPPER, call));
         }
@@ -78,6 +96,10 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             reader.report(Hit::new(&COLLECTIVE, call));
         }
         Some("spawn") => {
+            call.arguments
+                .find_argument_value("nprocs", 2)
+                .into_iter()
+                .for_each(|count| super::api::workers(reader, count));
             reader.report(Hit::new(&COLLECTIVE, call).detail("This usually starts one process for each GPU."))
         }
         Some("init_process_group" | "init_device_mesh") => {
@@ -87,6 +109,39 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             }
         }
         _ => {}
+    }
+}
+
+fn note_wrapped(reader: &mut Reader) {
+    let target = reader.statement.and_then(Stmt::as_assign_stmt).map(|it| reader.text(&it.targets[0]));
+    let is_reached = !reader.current().is_gated;
+    reader.wrapped.extend(target.map(|model| (model, is_reached)));
+}
+
+/// `model.module`, where the wrapper that has a `module` was left out.
+pub fn variable(reader: &mut Reader, expr: &Expr) {
+    if reader.wrapped.is_empty() || reader.current().is_conditional {
+        return;
+    }
+    let owner =
+        reader.text(expr).split_once(".module").filter(|(_, rest)| rest.is_empty() || rest.starts_with('.'));
+    let mut wrappings =
+        reader.wrapped.iter().filter(|(model, _)| owner.is_some_and(|it| it.0 == *model)).peekable();
+    let is_caught = reader.function.map_or(reader.code(), |it| reader.text(it)).contains("except");
+    if wrappings.peek().is_some() && wrappings.all(|(_, is_reached)| !is_reached) && !is_caught {
+        reader.report(Hit::new(&UNWRAPPED, expr));
+    }
+}
+
+/// Code behind an option such as `--distributed` is taken to be off, so a default that turns it on is reported.
+pub fn option(reader: &mut Reader, call: &ExprCall, name: &str) {
+    let is_on = keyword(call, "default").and_then(syntax::boolean) == Some(true);
+    if is_on
+        && matches!(name, "distributed" | "ddp" | "use_ddp")
+        && !syntax::is_assigned(reader.code(), &format!("args.{name}"))
+    {
+        let hit = Hit::new(&COLLECTIVE, call).impact(Blocks).detail("This option is on by default.");
+        reader.report(hit.remedy("Switch it off."));
     }
 }
 

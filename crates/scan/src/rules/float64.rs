@@ -42,6 +42,14 @@ pub const ARRAY64: Rule = Rule {
 };
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    let converted =
+        call.arguments.args.last().filter(|_| matches!((name, method(call)), ("", Some((_, "to")))));
+    let made = keyword(call, "dtype").filter(|_| name.starts_with("torch.") && is_placed(call));
+    if let Some(dtype) = converted.or(made).filter(|dtype| reader.is_wide_type(dtype)) {
+        let is_on_host = method(call)
+            .is_some_and(|(it, _)| matches!(reader.value(it), Value::HostTensor | Value::FromArray));
+        reader.report_if(!is_on_host, Hit::new(&FLOAT64, dtype));
+    }
     match (name, method(call)) {
         ("torch.tensor" | "torch.as_tensor", _) => made_on_device(reader, call),
         ("", Some((receiver, "double"))) => {

@@ -21,6 +21,7 @@ pub mod system;
 pub mod tensor_types;
 pub mod transfers;
 pub mod versions;
+mod workers;
 
 use portproof_model::Target;
 use portproof_model::scan::{FindingKind, Impact};
@@ -118,7 +119,8 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     distributed::call(reader, call, name);
     kernels::call(reader, call, name);
     system::call(reader, call, name);
-    versions::call(reader, expr, call);
+    workers::call(reader, call, name);
+    versions::call(reader, expr, call, name);
     manifests::setup_call(reader, call, name);
 }
 
@@ -141,6 +143,13 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     }
 }
 
+/// `a` or `a.b.c`, whose first word is `name`.
+pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
+    tensor_types::variable(reader, expr, name);
+    workers::variable(reader, expr, name);
+    distributed::variable(reader, expr);
+}
+
 /// `text` is the string, or the start of an f-string.
 pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     device::string(reader, expr, text);
@@ -148,6 +157,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     distributed::string(reader, expr, text);
     settings::string(reader, expr, text);
     system::string(reader, expr, text);
+    workers::string(reader, text);
 }
 
 pub fn expression(reader: &mut Reader, expr: &Expr) {
@@ -155,7 +165,7 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
         Expr::Attribute(_) => api::attribute(reader, expr),
         Expr::BinOp(operation) => api::arithmetic(reader, operation),
         Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => device_names::list(reader, expr),
-        Expr::Lambda(_) => system::lambda(reader, expr),
+        Expr::Lambda(_) => workers::lambda(reader, expr),
         Expr::Subscript(item) => {
             system::subscript(reader, item);
             fallbacks::look_up(reader, item);

@@ -51,7 +51,7 @@ pub const MIXED: Rule = Rule {
     title: "Mixed precision",
     kind: Precision,
     impacts: Impacts::everywhere(Note),
-    reason: "Each backend has its own list of the operators that autocast narrows.",
+    reason: "Each backend has its own list of the operators that autocast narrows, and on the CPU the default type is bfloat16.",
     remedy: "Compare in float32 first, then in the script's own precision.",
     example: python("with torch.autocast(device.type):\n    step()", "step()"),
 };

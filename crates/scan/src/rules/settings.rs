@@ -114,6 +114,7 @@ fn setting(key: &str, value: &str, for_trainer: bool, range: TextRange, target: 
             hit(&TRAINER).map(|hit| hit.note_if(target == Target::Cpu))
         }
         "precision" if value.starts_with("16") || value.starts_with("bf16") => hit(&precision::MIXED),
+        "precision" if value.starts_with("64") => hit(&super::float64::FLOAT64),
         "fp16" | "bf16" if is_on => hit(&precision::MIXED),
         "tf32" if is_on => hit(&precision::TF32),
         _ => None,
@@ -217,6 +218,11 @@ pub fn config(source: &Source, target: Target) -> Vec<Hit> {
     });
     let for_trainer = mentions(&source.text, &["trainer", "lightning"]);
     let check = |(range, line): (TextRange, &str)| {
+        let written =
+            line.split_once([':', '=']).map(|(_, value)| value.trim_start_matches([' ', '"', '\'']));
+        if written.is_some_and(system::is_cluster_path) && !line.trim_start().starts_with('#') {
+            return Some(Hit::new(&system::PATH, range).impact(Note));
+        }
         let (key, value) =
             PAIR.captures(line).map(|pair| (pair[1].to_ascii_lowercase(), pair[2].to_owned()))?;
         match (key.as_str(), value.split(':').next()?) {
@@ -228,6 +234,7 @@ pub fn config(source: &Source, target: Target) -> Vec<Hit> {
         }
     };
     let is_relevant = for_trainer
+        || [" /", "\"/", "'/", "=/"].iter().any(|start| source.text.contains(start))
         || mentions(
             &source.text,
             &["cuda", "cupy", "gpu", "dtype", "nccl", "nvidia", "flash_att", "8bit", "4bit", "slurm"],

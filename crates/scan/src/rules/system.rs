@@ -5,41 +5,17 @@ use portproof_model::scan::Impact::{Blocks, Note};
 use ruff_python_ast::{Expr, ExprCall, ExprSubscript};
 use ruff_text_size::{Ranged, TextRange};
 
+use super::workers::{LAMBDA, STATE, UNGUARDED_MAIN};
 use super::{Example, Impacts, Rule, python, scripts};
-use crate::hit::{Hit, Tie, When};
+use crate::hit::{Hit, Tie};
 use crate::python::Reader;
 use crate::python::launches;
 use crate::python::slot::Slot;
-use crate::python::syntax::{self, elements, is_off, keyword, last_name, leading_text};
+use crate::python::syntax::{self, elements, keyword, last_name, leading_text};
 use crate::python::truth::is_launcher_variable;
 
-pub const RULES: &[&Rule] = &[&UNGUARDED_MAIN, &LAMBDA, &LINUX, &PATH, &SCHEDULER, &PROGRAM, &CASE_CLASH];
-
-const UNGUARDED_MAIN: Rule = Rule {
-    code: "spawn-unguarded-main",
-    title: "Workers started on import",
-    kind: Filesystem,
-    impacts: Impacts::on_a_mac(Blocks),
-    reason: "macOS starts each worker by importing the script again, and so would start workers without end.",
-    remedy: "Move the script's work under `if __name__ == \"__main__\":`, or use no workers.",
-    example: python(
-        "for batch in DataLoader(data, num_workers=4):\n    step(batch)",
-        "if __name__ == \"__main__\":\n    for batch in DataLoader(data, num_workers=4):\n        step(batch)",
-    ),
-};
-
-const LAMBDA: Rule = Rule {
-    code: "spawn-lambda",
-    title: "Lambda sent to a worker",
-    kind: Filesystem,
-    impacts: Impacts::on_a_mac(Blocks),
-    reason: "macOS pickles the data set for each worker, and a lambda cannot be pickled.",
-    remedy: "Use a top-level function or `functools.partial`, or use no workers.",
-    example: python(
-        "DataLoader(data, num_workers=4, collate_fn=lambda rows: pad(rows))",
-        "DataLoader(data, num_workers=4, collate_fn=pad)",
-    ),
-};
+pub const RULES: &[&Rule] =
+    &[&UNGUARDED_MAIN, &LAMBDA, &STATE, &LINUX, &PATH, &SCHEDULER, &PROGRAM, &CASE_CLASH];
 
 const LINUX: Rule = Rule {
     code: "linux-only",
@@ -112,14 +88,6 @@ pub fn is_cluster_path(text: &str) -> bool {
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let callee = last_name(&call.func).unwrap_or_default();
-    let has_workers = match keyword(call, "num_workers") {
-        Some(workers) => !is_off(workers),
-        None => name.contains("multiprocessing.") && matches!(callee, "Pool" | "Process" | "spawn"),
-    };
-    reader.outline.traits.starts_workers |= has_workers;
-    if has_workers && (callee.ends_with("Loader") || name.contains("multiprocessing.")) {
-        reader.report(Hit::new(&UNGUARDED_MAIN, call).when(When::RunsOnImport));
-    }
     let first = call.arguments.args.first();
     match name {
         "os.sched_getaffinity" | "os.sched_setaffinity" => {
@@ -167,11 +135,16 @@ fn program(reader: &mut Reader, call: &ExprCall) {
             program.into_iter().fold(hit, |hit, program| hit.detail(format!("It runs `{program}`."))),
         );
     }
-    hits.into_iter().for_each(|hit| reader.report(hit));
+    // `os.system` raises nothing, and here nobody reads its result.
+    let is_for_show = line.starts_with("nvidia-smi")
+        && !line.contains(['>', '|'])
+        && reader.names.is(&call.func, "os.system")
+        && reader.parents.is_empty()
+        && reader.statement.is_some_and(|it| it.is_expr_stmt());
+    hits.into_iter().for_each(|hit| reader.report(hit.note_if(is_for_show)));
 }
 
 pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
-    reader.outline.traits.starts_workers |= text == "num_workers";
     if is_launcher_variable(text) && matches!(reader.parents.last(), Some(Expr::Compare(_))) {
         return reader.report(Hit::new(&SCHEDULER, expr).impact(Note));
     }
@@ -196,24 +169,6 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
         let is_default = slot.is_option_default()
             || reader.statement.is_some_and(|statement| statement.is_function_def_stmt());
         reader.report(Hit::new(if is_linux { &LINUX } else { &PATH }, expr).note_if(is_default));
-    }
-}
-
-pub fn lambda(reader: &mut Reader, expr: &Expr) {
-    let slot = reader.slot(expr);
-    let is_sent =
-        matches!(slot.label(), Some("collate_fn" | "worker_init_fn" | "transform" | "target_transform"))
-            || slot.callee() == Some("Lambda")
-            || matches!(slot, Slot::Listed)
-                && reader
-                    .parents
-                    .iter()
-                    .filter_map(|parent| parent.as_call_expr())
-                    .any(|call| last_name(&call.func) == Some("Compose"));
-    let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")
-        && !syntax::has_unpacking(call) && keyword(call, "num_workers").is_none_or(is_off));
-    if is_sent && !is_single_process {
-        reader.report(Hit::new(&LAMBDA, expr).when(When::LoadersHaveWorkers));
     }
 }
 

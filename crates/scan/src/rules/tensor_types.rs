@@ -85,7 +85,11 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
             kind,
             "FloatTensor" | "HalfTensor" | "LongTensor" | "IntTensor" | "ByteTensor" | "BoolTensor"
         );
-    let through_helper = || Edit::replace(expr, format!("{HELPER}.tensor_type(\"{kind}\")"));
+    // Before Python 3.12, an f-string cannot hold its own quotes.
+    let is_in_double_quotes =
+        reader.parents.iter().any(|it| it.is_f_string_expr() && reader.text(*it).ends_with('"'));
+    let quote = if is_in_double_quotes { '\'' } else { '"' };
+    let through_helper = || Edit::replace(expr, format!("{HELPER}.tensor_type({quote}{kind}{quote})"));
     let slot = reader.slot(expr);
     let hit = Hit::new(&TENSOR_TYPE, expr);
     let hit = match (slot, has_fix) {

@@ -9,12 +9,15 @@ use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::edits::{as_function, from_method_name, pick, wrap};
 use super::{Impacts, Rule, python};
-use crate::hit::{Edit, Hit};
+use crate::formula::Scalar;
+use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::syntax::{
-    boolean, has_unpacking, integer, keyword, last_name, mentions, method, string as literal,
+    boolean, has_unpacking, has_word, integer, is_assigned, keyword, last_name, mentions, method,
+    string as literal,
 };
+use crate::python::value::Value;
 
 pub const RULES: &[&Rule] = &[&TRANSFER, &INDEX, &LOAD, &PINNED];
 
@@ -63,8 +66,13 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         ("torch.load", _) => load(reader, call),
         ("torch.jit.load", _) if call.arguments.len() == 1 => reader.report(Hit::new(&LOAD, call)),
         ("torch.device", _) | (_, Some("to")) => index(reader, call),
-        (_, Some("cuda")) if name != "torch.cuda" => transfer(reader, call),
-        (_, Some("pin_memory")) => reader.report(Hit::new(&PINNED, from_method_name(call))),
+        (_, Some("cuda")) if name != "torch.cuda" && !is_own_callable(reader, call) => {
+            transfer(reader, call, name)
+        }
+        (_, Some("pin_memory")) => {
+            let impact = if reader.target == Target::Cpu { Blocks } else { Note };
+            reader.report(Hit::new(&PINNED, from_method_name(call)).impact(impact));
+        }
         _ if name.ends_with("DataLoader") => {
             if let Some(pinning) = call.arguments.find_keyword("pin_memory") {
                 reader.report_if(boolean(&pinning.value) != Some(false), Hit::new(&PINNED, pinning));
@@ -85,7 +93,15 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
 }
 
-fn transfer(reader: &mut Reader, call: &ExprCall) {
+/// After `self.cuda = lambda x: …`.
+fn is_own_callable(reader: &Reader, call: &ExprCall) -> bool {
+    reader.text(&*call.func) == "self.cuda"
+        && !call.arguments.is_empty()
+        && is_assigned(reader.code(), "self.cuda")
+}
+
+/// `name` is the resolved name of the function, or empty.
+fn transfer(reader: &mut Reader, call: &ExprCall, name: &str) {
     let range = from_method_name(call);
     let mut edits = vec![Edit::replace(TextRange::new(range.start(), call.func.end()), "to")];
     match call.arguments.find_argument_value("device", 0) {
@@ -109,7 +125,10 @@ fn transfer(reader: &mut Reader, call: &ExprCall) {
             .iter()
             .filter_map(|parent| parent.as_call_expr())
             .any(|call| keyword(call, "map_location").is_some());
-    let mut hit = Hit::new(&TRANSFER, range);
+    let may_be_function =
+        !name.is_empty() && call.arguments.args.first().is_some_and(|it| integer(it).is_none());
+    let mut hit =
+        Hit::new(&TRANSFER, range).when(if may_be_function { When::NoCudaFunction } else { When::Always });
     if is_plain && !is_override && !is_storage {
         hit = hit.fix(Safe, edits);
         hit.edits_for_any_class = as_function(reader.code(), call, "move");
@@ -129,7 +148,8 @@ fn index(reader: &mut Reader, call: &ExprCall) {
     let device = call.arguments.find_argument_value("device", 0);
     numbered(reader, device);
     let name = device.and_then(last_name).unwrap_or_default();
-    if mentions(name, &["rank", "gpu", "device_id"]) {
+    let is_reported = reader.hits.last().is_some_and(|hit| Some(hit.range) == device.map(Ranged::range));
+    if mentions(name, &["rank", "gpu", "device_id"]) && !is_reported {
         reader.report(Hit::new(&INDEX, from_method_name(call)).impact(Note));
     }
     let is_to_host = device.and_then(literal) == Some("cpu");
@@ -139,9 +159,24 @@ fn index(reader: &mut Reader, call: &ExprCall) {
 }
 
 fn numbered(reader: &mut Reader, device: Option<&Expr>) {
-    if let Some(device) = device.filter(|device| integer(device).is_some_and(|index| index >= 0)) {
-        reader.report(Hit::new(&INDEX, device).fix(Safe, wrap(device, "pick")));
+    let Some(device) = device else { return };
+    let hit = Hit::new(&INDEX, device);
+    if integer(device).is_some_and(|index| index >= 0) {
+        reader.report(hit.fix(Safe, wrap(device, "pick")));
+    } else if reader.value(device) == Value::Index || is_numbered_option(reader, device) {
+        reader.report(hit.fix(Safe, wrap(device, "translate")));
     }
+}
+
+/// `args.gpu`, where that is a number by default and the file gives it no other value.
+fn is_numbered_option(reader: &Reader, device: &Expr) -> bool {
+    let is_options = |name: &str| has_word(name, &["arg", "opt", "flags", "param", "cfg", "conf"]);
+    let Some(option) = device.as_attribute_expr().filter(|it| is_options(reader.text(&*it.value))) else {
+        return false;
+    };
+    let mut defaults = reader.outline.defaults.values.iter();
+    defaults.any(|(name, value)| *name == *option.attr && matches!(value, Scalar::Number(it) if *it >= 0.0))
+        && !is_assigned(reader.code(), reader.text(device))
 }
 
 fn load(reader: &mut Reader, call: &ExprCall) {

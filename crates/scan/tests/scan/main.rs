@@ -10,6 +10,7 @@ mod extensions;
 mod findings;
 mod forks;
 mod handovers;
+mod idioms;
 mod patches;
 mod properties;
 mod reference;

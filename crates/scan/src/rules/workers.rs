@@ -1,0 +1,120 @@
+//! What breaks because macOS starts workers afresh, where Linux copies the running process.
+
+use portproof_model::scan::FindingKind::Filesystem;
+use portproof_model::scan::Impact::Blocks;
+use ruff_python_ast::{Expr, ExprCall};
+
+use super::{Impacts, Rule, python};
+use crate::hit::{Hit, When};
+use crate::python::Reader;
+use crate::python::names::Meaning;
+use crate::python::outline::MAIN;
+use crate::python::slot::Slot;
+use crate::python::syntax::{self, is_off, keyword, last_name};
+use crate::python::value::Value;
+
+pub const UNGUARDED_MAIN: Rule = Rule {
+    code: "spawn-unguarded-main",
+    title: "Workers started on import",
+    kind: Filesystem,
+    impacts: Impacts::on_a_mac(Blocks),
+    reason: "macOS starts each worker by importing the script again, and so would start workers without end.",
+    remedy: "Move the script's work under `if __name__ == \"__main__\":`, or use no workers.",
+    example: python(
+        "for batch in DataLoader(data, num_workers=4):\n    step(batch)",
+        "if __name__ == \"__main__\":\n    for batch in DataLoader(data, num_workers=4):\n        step(batch)",
+    ),
+};
+
+pub const LAMBDA: Rule = Rule {
+    code: "spawn-lambda",
+    title: "Lambda sent to a worker",
+    kind: Filesystem,
+    impacts: Impacts::on_a_mac(Blocks),
+    reason: "macOS pickles the data set for each worker, and a lambda or nested function cannot be pickled.",
+    remedy: "Use a top-level function or `functools.partial`, or use no workers.",
+    example: python(
+        "DataLoader(data, num_workers=4, collate_fn=lambda rows: pad(rows))",
+        "DataLoader(data, num_workers=4, collate_fn=pad)",
+    ),
+};
+
+pub const STATE: Rule = Rule {
+    code: "spawn-state",
+    title: "State that a worker does not get",
+    kind: Filesystem,
+    impacts: Impacts::on_a_mac(Blocks),
+    reason: "On macOS a worker gets only what importing the script defines, and what can be pickled with the data set.",
+    remedy: "Keep plain values in the data set, and open files on first use in `__getitem__`. Or use no workers.",
+    example: python(
+        "class Data:\n    def __getitem__(self, i):\n        return load(args.root, i)\nif __name__ == \"__main__\":\n    args = parse()\n    DataLoader(Data(), num_workers=4)",
+        "class Data:\n    def __getitem__(self, i):\n        return load(self.root, i)\nif __name__ == \"__main__\":\n    args = parse()\n    DataLoader(Data(args.root), num_workers=4)",
+    ),
+};
+
+pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    let callee = last_name(&call.func).unwrap_or_default();
+    let has_workers = match keyword(call, "num_workers") {
+        Some(workers) => !is_off(workers),
+        None if callee == "DataLoader" => syntax::has_unpacking(call) && reader.has_worker_options,
+        None => name.contains("multiprocessing.") && matches!(callee, "Pool" | "Process" | "spawn"),
+    };
+    reader.outline.traits.starts_workers |= has_workers;
+    if has_workers && (callee.ends_with("Loader") || name.contains("multiprocessing.")) {
+        reader.report(Hit::new(&UNGUARDED_MAIN, call).when(When::RunsOnImport));
+    }
+    let is_kept = matches!(name, "h5py.File" | "lmdb.open")
+        && reader.statement.and_then(|it| it.as_assign_stmt()).is_some_and(|assign| {
+            assign.value.as_call_expr() == Some(call) && assign.targets[0].is_attribute_expr()
+        });
+    let is_pickled = || reader.has_method("__getitem__") && !reader.has_method("__getstate__");
+    if is_kept
+        && reader.function.is_some_and(|it| &it.name == "__init__" && !reader.text(it).contains(".close()"))
+        && is_pickled()
+    {
+        let hit = Hit::new(&STATE, call).detail("An open file cannot be pickled.");
+        reader.report(hit.when(When::LoadersHaveWorkers));
+    }
+}
+
+/// The key in `{"num_workers": 4}`.
+pub fn string(reader: &mut Reader, text: &str) {
+    if text == "num_workers" {
+        reader.outline.traits.starts_workers = true;
+        let options = reader.parents.last().and_then(|it| it.as_dict_expr());
+        let mut entries = options.into_iter().flat_map(|options| options.iter());
+        let is_on =
+            entries.any(|it| it.key.as_ref().and_then(syntax::string) == Some(text) && !is_off(&it.value));
+        reader.has_worker_options |= is_on && !reader.current().is_gated;
+    }
+}
+
+/// `name` is the first word of `expr`.
+pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
+    let Some(bound) = reader.names.get(name) else { return };
+    if bound.meaning == Meaning::Value(Value::LocalFunction) && expr.is_name_expr() {
+        lambda(reader, expr);
+    } else if bound.block == MAIN && reader.is_making_sample() && !reader.names.is_local(name) {
+        let hit =
+            Hit::new(&STATE, expr).detail(format!("`{name}` gets its value only under the main guard."));
+        reader.report(hit.when(When::LoadersHaveWorkers));
+    }
+}
+
+pub fn lambda(reader: &mut Reader, expr: &Expr) {
+    let slot = reader.slot(expr);
+    let is_sent =
+        matches!(slot.label(), Some("collate_fn" | "worker_init_fn" | "transform" | "target_transform"))
+            || slot.callee() == Some("Lambda")
+            || matches!(slot, Slot::Listed)
+                && reader
+                    .parents
+                    .iter()
+                    .filter_map(|parent| parent.as_call_expr())
+                    .any(|call| last_name(&call.func) == Some("Compose"));
+    let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")
+        && !syntax::has_unpacking(call) && keyword(call, "num_workers").is_none_or(is_off));
+    if is_sent && !is_single_process {
+        reader.report(Hit::new(&LAMBDA, expr).when(When::LoadersHaveWorkers));
+    }
+}

@@ -1,0 +1,213 @@
+//! Habits of research code that look harmless and fail, or look tied to CUDA and run.
+
+use portproof_model::Target;
+use portproof_model::scan::FixSafety::{self, Manual, NeedsReview, Safe};
+use portproof_model::scan::Route::{Portable, PortableWithChanges};
+
+use crate::{Files, alarms, check, check_for, patches, scan};
+
+const FINDS_MPS: &str = "device = 'mps' if torch.backends.mps.is_available() else 'cpu'";
+
+fn fixes(files: Files) -> Vec<Option<FixSafety>> {
+    scan(files).findings.iter().filter(|it| it.impact.asks_for_action()).map(|it| it.fix).collect()
+}
+
+#[test]
+fn a_function_named_cuda_is_no_transfer() {
+    let train = ("train.py", "import util\nutil.cuda(x)");
+    assert_eq!(alarms(&scan(&[train, ("util.py", "def cuda(x): ...")])), [""; 0]);
+    assert_eq!(alarms(&scan(&[train])), ["train.py:2 cuda-transfer"]);
+    check("class T:\n    def run(self):\n        self.cuda=place\n        self.cuda(x)\nT().run()");
+}
+
+#[test]
+fn what_torchscript_compiles_gets_no_safe_fix() {
+    let helper = ("ops.py", "def zeros():\n    return x.cuda()\ndef other():\n    y.cuda()");
+    let function = "import ops\n@torch.jit.script\ndef f():\n    return ops.zeros()\nf(); ops.other()";
+    assert_eq!(fixes(&[helper, ("train.py", function)]), [Some(Manual), Some(Safe)]);
+    let module = "import ops\nclass M:\n    def forward(self):\n        ops.zeros()\ntorch.jit.script(M())";
+    assert_eq!(fixes(&[helper, ("train.py", module)]), [Some(NeedsReview), Some(Safe)]);
+}
+
+#[test]
+fn the_helper_must_not_load_torch_ahead_of_isaac_gym() {
+    let settings = ("config.py", "device = 'cuda:0'");
+    assert_eq!(fixes(&[settings, ("train.py", "import config, isaacgym")])[0], Some(NeedsReview));
+    assert_eq!(fixes(&[settings, ("train.py", "import config")]), [Some(Safe)]);
+}
+
+#[test]
+fn a_script_that_finds_mps_itself_may_still_leave_data_behind() {
+    for (code, route) in [
+        ("if x.is_cuda:\n    window = window.cuda()", PortableWithChanges),
+        ("y = x.cpu().numpy() if x.is_cuda else x.numpy()", PortableWithChanges),
+        (
+            "if torch.cuda.is_available():\n    net.cuda()\nelif torch.backends.mps.is_available():\n    net.to('mps')",
+            Portable,
+        ),
+        ("if torch.cuda.is_available():\n    net.cuda()\nif has_mps:\n    net.to('mps')", Portable),
+        ("if args.cuda:\n    net.cuda()", Portable),
+    ] {
+        let train = format!("import torch\n{FINDS_MPS}\n{code}\nprint(1)");
+        assert_eq!(scan(&[("train.py", &train)]).route, route, "{code}");
+    }
+}
+
+#[test]
+fn a_count_of_no_gpus_starts_nothing_and_describes_nothing() {
+    check(
+        "def main():
+    n = torch.cuda.device_count()
+    torch.multiprocessing.spawn(work, nprocs=n)  # -> cuda-query
+    torch.multiprocessing.spawn(work, nprocs=max(1, n))
+    for rank in range(n):  # -> cuda-query
+        Process(target=work).start()
+    for i in range(n):
+        print(torch.cuda.get_device_properties(i))
+    assert n >= 1  # -> cuda-demanded",
+    );
+}
+
+#[test]
+fn a_model_that_is_not_wrapped_has_no_module() {
+    let wrap = "net = Net()\nif torch.cuda.is_available():\n    net = nn.DataParallel(net)";
+    check(&format!(
+        "{wrap}\nsave(net.module.state_dict())  # -> missing-wrapper\nnet.modules()\nother.module"
+    ));
+    check(&format!("{wrap}\nsave(net.module if is_parallel(net) else net)"));
+    check("net = nn.DataParallel(Net())\nsave(net.module)");
+    check(
+        "p.add_argument('--distributed', default=True)  # -> process-group\np.add_argument('--ddp', default=False)",
+    );
+}
+
+#[test]
+fn workers_get_neither_local_functions_nor_open_files_nor_the_main_guards_values() {
+    check(
+        "import h5py
+SIZE = 8
+class Data:
+    def __init__(self):
+        self.file = h5py.File(path)  # -> spawn-state
+        self.rows = h5py.File(path)['x'][:]
+    def __getitem__(self, i):
+        return load(args.root, SIZE)  # -> spawn-state
+def main():
+    def pad(rows): ...
+    DataLoader(Data(), num_workers=2, collate_fn=pad)  # -> spawn-lambda
+    DataLoader(Data(), collate_fn=pad)
+if __name__ == '__main__':
+    args = parse()
+    main()",
+    );
+    check(
+        "options = {'num_workers': 4}\nfor x in DataLoader(data, **options): ...  # -> spawn-unguarded-main",
+    );
+    check("options = {'num_workers': 4} if args.cuda else {}\nfor x in DataLoader(data, **options): ...");
+}
+
+#[test]
+fn float64_comes_about_without_being_named() {
+    check(
+        "torch.zeros(3, dtype=float, device=device)  # -> float64
+torch.zeros(3, dtype=float)
+(x > 0).to(float)  # -> float64
+x.cpu().to(float)
+wide = torch.float64
+torch.zeros(3, dtype=wide, device=device)  # -> float64
+torch.tensor(1.0 / np.bincount(y)).to(device)  # -> float64-transfer
+torch.tensor(np.bincount(y)).to(device)
+torch.from_numpy(image.astype('uint8') / 255).to(device)  # -> float64-transfer
+rows, columns = np.meshgrid(np.linspace(0, 1), np.linspace(0, 1))
+torch.tensor(rows).to(device)  # -> float64-transfer
+Trainer(precision=64)  # -> float64",
+    );
+}
+
+#[test]
+fn a_name_that_still_exists_may_be_called_in_a_removed_way() {
+    check(
+        "torch.optim.lr_scheduler.StepLR(optimizer, 1, verbose=True)  # -> removed-api
+torch.optim.lr_scheduler.StepLR(optimizer, 1)
+iter(loader).next()  # -> removed-api
+prefetcher.next()
+torch.fft(x, 2)  # -> removed-api
+torch.fft.fft(x)
+torch.stft(x, 512)  # -> removed-api
+torch.stft(x, 512, return_complex=True)
+np.fromstring(raw, np.uint8)  # -> removed-api
+np.fromstring(text, sep=' ')
+m = torch.load(path, map_location='cpu')  # -> removed-api
+m.eval()
+state = torch.load(path, map_location='cpu')
+state['net'].eval()
+np.float=float
+np.float(1)",
+    );
+}
+
+#[test]
+fn a_device_may_be_a_number_under_a_name() {
+    patches::check(
+        false,
+        &[
+            ("device = 0\nx.to(device)", "device = 0\nx.to(pd.translate(device))"),
+            (
+                "d = x.get_device()\ntorch.eye(2, device=d)",
+                "d = x.get_device()\ntorch.eye(2, device=pd.translate(d))",
+            ),
+            (
+                "p.add_argument('--gpu', default=0)\ntorch.device(args.gpu)",
+                "p.add_argument('--gpu', default=0)\ntorch.device(pd.translate(args.gpu))",
+            ),
+            ("torch.device('cuda', rank)", "torch.device(pd.pick(rank))"),
+            ("x.to(self.get_device())", "x.to(self.get_device())"),
+        ],
+    );
+}
+
+#[test]
+fn a_fix_is_left_out_where_it_would_do_harm() {
+    let kept = |code| (code, code);
+    patches::check(
+        true,
+        &[
+            kept("print('GPU %d' % torch.cuda.current_device())"),
+            kept("torch.manual_seed(s); torch.cuda.manual_seed_all(s + 1)"),
+            kept("import xgboost; xgboost.XGBClassifier(device='cuda')"),
+            ("f\"{torch.cuda.FloatTensor([1])}\"", "f\"{pd.tensor_type('FloatTensor')([1])}\""),
+            ("@torch.cuda.amp.custom_bwd\ndef f(): ...", "@pd.custom_bwd\ndef f(): ..."),
+            (
+                "@torch.amp.custom_fwd(device_type='cuda')\ndef f(): ...",
+                "@torch.amp.custom_fwd(device_type=pd.kind())\ndef f(): ...",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn an_optional_import_is_known_in_its_rarer_forms() {
+    check("import contextlib\nwith contextlib.suppress(ImportError):\n    import flash_attn\nprint(1)");
+    check("try:\n    import cupy as cp\nexcept ImportError:\n    cp = None\nxp = cp or np\nprint(xp)");
+    let attempt = "import sys\ntry:\n    import xformers\n    MODE = 'fast'\nexcept ImportError:\n    MODE = 'math'\nprint(1)";
+    check(&format!("{attempt}\nif MODE == 'fast' or 'xformers' in sys.modules:\n    xformers.ops.run()"));
+    check(&format!("{attempt}\nif MODE == 'math':\n    xformers.ops.run()  # -> kernel-call"));
+}
+
+#[test]
+fn small_ties_are_told_from_small_talk() {
+    check(
+        "os.system('nvidia-smi')
+os.popen('nvidia-smi').read()  # -> nvidia-tool
+for device in ['cpu', 'cuda']:  # -> cuda-device
+    x.to(device)
+dtype = torch.bfloat16 if torch.cuda.is_bf16_supported() else torch.float16  # -> cuda-only-numerics
+x.pin_memory()",
+    );
+    check_for(Target::Cpu, "train.py", "x.pin_memory()  # -> pinned-transfer");
+    let scan = scan(&[("a.yaml", "root: /scratch/lab/data\n# old: /scratch/x/y\nout: runs/a")]);
+    assert_eq!(
+        scan.findings.iter().map(|it| (it.line, it.code.as_str())).collect::<Vec<_>>(),
+        [(1, "cluster-path")]
+    );
+}
