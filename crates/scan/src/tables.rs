@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use portproof_model::Target;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -105,6 +105,12 @@ pub fn api(name: &str) -> Option<&'static Api> {
 }
 
 pub fn package_of_module(module: &str) -> Option<&'static Package> {
+    // Most names are none of these, and their first three letters tell.
+    static STARTS: LazyLock<FxHashSet<&[u8]>> =
+        LazyLock::new(|| PACKAGES.iter().flat_map(|it| &it.modules).map(|known| start_of(known)).collect());
+    if !STARTS.contains(start_of(module)) {
+        return None;
+    }
     let provides = |package: &&Package, prefix| package.modules.iter().any(|known| matches(known, prefix));
     prefixes(module).find_map(|prefix| PACKAGES.iter().find(|package| provides(package, prefix)))
 }
@@ -130,6 +136,11 @@ fn advice(package: &Package, target: Target) -> Option<String> {
     })
 }
 
+fn start_of(module: &str) -> &[u8] {
+    let first = module.split('.').next().unwrap_or(module).as_bytes();
+    first.get(..3).unwrap_or(first)
+}
+
 /// `a.b.c`, `a.b`, `a`.
 fn prefixes(name: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(name), |name| name.rsplit_once('.').map(|(prefix, _)| prefix))
@@ -139,5 +150,20 @@ fn matches(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {
         Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
         None => pattern == name,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_listed_module_is_found() {
+        for pattern in PACKAGES.iter().flat_map(|package| &package.modules) {
+            assert!(
+                package_of_module(&format!("{}.part", pattern.replace('*', "any"))).is_some(),
+                "{pattern}"
+            );
+        }
     }
 }

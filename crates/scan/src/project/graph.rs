@@ -57,12 +57,17 @@ pub struct Adjacency {
 }
 
 impl Adjacency {
-    fn new(mut edges: Vec<Edge>, nodes: usize, end: fn(&Edge) -> Node) -> Self {
-        edges.sort_by_key(end);
+    fn new(edges: &[Edge], nodes: usize, end: impl Fn(&Edge) -> Node) -> Self {
         let mut starts = vec![0; nodes + 1];
-        edges.iter().for_each(|edge| starts[end(edge) + 1] += 1);
+        edges.iter().for_each(|edge| starts[end(edge)] += 1);
         (1..=nodes).for_each(|node| starts[node] += starts[node - 1]);
-        Self { edges, starts }
+        // Each group is filled from its end, which leaves its start behind and keeps the edges' order.
+        let mut grouped = edges.to_vec();
+        for edge in edges.iter().rev() {
+            starts[end(edge)] -= 1;
+            grouped[starts[end(edge)] as usize] = *edge;
+        }
+        Self { edges: grouped, starts }
     }
 
     pub fn at(&self, node: Node) -> &[Edge] {
@@ -117,8 +122,12 @@ impl Graph {
     }
 
     fn connect(&mut self, files: &[File], edges: Vec<Edge>) {
-        let incoming = Adjacency::new(edges.clone(), self.len(), Edge::to);
-        self.outgoing = Adjacency::new(edges, self.len(), Edge::from);
+        let nodes = self.len();
+        let incoming;
+        (incoming, self.outgoing) = rayon::join(
+            || Adjacency::new(&edges, nodes, Edge::to),
+            || Adjacency::new(&edges, nodes, Edge::from),
+        );
         self.needs = self.spread_needs(files, &incoming);
         self.may_fail = self.spread_failure(files, &incoming);
     }
