@@ -1,6 +1,7 @@
 """`scan` and `fix` on the real command line."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -165,6 +166,24 @@ def test_patched_code_compiles_as_one_graph(portproof, make_project):
     portproof.json("fix", project, "--apply")
     run = subprocess.run([sys.executable, "run.py"], cwd=project, capture_output=True, text=True)
     assert run.stdout == "2.0\n", run.stderr
+
+
+@pytest.mark.parametrize("command", [["src/pkg/cli.py"], ["-m", "pkg.cli"], ["by_path.py"]])
+def test_a_patched_module_of_a_package_runs_however_it_is_started(portproof, make_project, command):
+    files = {
+        "pyproject.toml": "",
+        "by_path.py": "import runpy\nrunpy.run_path('src/pkg/cli.py', run_name='__main__')\n",
+        "src/pkg/__init__.py": "",
+        "src/pkg/cli.py": "import torch\nif __name__ == '__main__':\n    print(len(torch.eye(1).cuda()))\n",
+    }
+    project = make_project(files)
+    portproof.json("fix", project, "--apply")
+    folder = project
+    if command[0] == "-m":
+        # An installed package has nothing beside it.
+        folder = shutil.copytree(project / "src/pkg", project / "installed/pkg").parent
+    run = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True)
+    assert run.stdout == "1\n", run.stderr
 
 
 def test_moves_behind_tests_for_cuda_all_come_to_the_other_device(portproof, make_project):

@@ -114,7 +114,7 @@ fn patch_file(
         else {
             return Ok(None);
         };
-        edits.insert(0, Edit::insert(site, format!("{import}{}", line_end(source.code()))));
+        edits.insert(0, Edit::insert(site, format!("{import}\n").replace('\n', line_end(source.code()))));
     }
     if edits.windows(2).any(|pair| pair[0].range.end() > pair[1].range.start()) {
         return Ok(None);

@@ -9,11 +9,12 @@ use super::imports::WHOLE;
 use super::needs::Needs;
 use super::reach::Reach;
 use super::{File, Project};
-use crate::files::{Format, ancestors, join, parent};
+use crate::files::{Format, ancestors, ends_in, file_name, join, parent};
 use crate::hit::Hit;
 use crate::python::outline::{MAIN, TOP};
-use crate::python::syntax::{has_word, mentions};
+use crate::python::syntax::{after_each, has_word, mentions};
 use crate::rules::device::DEVICE;
+use crate::rules::settings::TRAINER;
 
 /// Words in the name of a script that applies a trained model.
 const ONLY_APPLY: &[&str] = &["predict", "infer", "demo", "test", "eval", "sample", "export"];
@@ -145,7 +146,7 @@ impl Project {
         vec![self.graph.node(file, TOP), self.graph.node(file, second)]
     }
 
-    /// Whether `hit`, in the file `settings`, names CUDA in a YAML file that a run of `script` may load.
+    /// Whether `hit`, in the file `settings`, names CUDA in a file that a run of `script` may load.
     pub(super) fn may_get_device_from(
         &self,
         script: usize,
@@ -153,17 +154,29 @@ impl Project {
         settings: usize,
         hit: &Hit,
     ) -> bool {
-        let path = &self.files[settings].path;
+        let File { path, format, .. } = &self.files[settings];
         let reads_yaml = |file: usize| {
-            let mut imports = self.files[file].outline.paths.iter();
-            self.is_reached(file, reach)
-                && imports
-                    .any(|it| matches!(it.split('.').next(), Some("yaml" | "ruamel" | "omegaconf" | "hydra")))
+            let is_reader = |name: &str| {
+                matches!(name.split('.').next(), Some("yaml" | "ruamel" | "omegaconf" | "hydra"))
+                    || name.ends_with("LightningCLI")
+            };
+            self.is_reached(file, reach) && self.files[file].outline.paths.iter().any(|it| is_reader(it))
         };
-        hit.is(&DEVICE)
-            && (path.ends_with(".yaml") || path.ends_with(".yml"))
-            && ancestors(path).any(|folder| folder == self.files[script].home())
-            && (0..self.files.len()).any(reads_yaml)
+        let is_near = || {
+            (path.ends_with(".yaml") || path.ends_with(".yml"))
+                && ancestors(path).any(|folder| folder == self.files[script].home())
+                && (0..self.files.len()).any(reads_yaml)
+        };
+        let is_named = |code: &str| {
+            let mut folders =
+                after_each(code, "config_path").filter_map(|rest| rest.split(['"', '\'']).nth(1));
+            after_each(code, file_name(path)).next().is_some()
+                || folders
+                    .any(|folder| ancestors(path).any(|it| ends_in(it, folder.trim_matches(['.', '/']))))
+        };
+        *format == Format::Config
+            && (hit.is(&DEVICE) || hit.is(&TRAINER))
+            && (is_near() || self.source(script).is_some_and(|it| is_named(it.code())))
     }
 
     /// For each block, whether it needs CUDA in a run of `file`.

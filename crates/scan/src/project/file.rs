@@ -7,6 +7,7 @@ use portproof_model::Target;
 use portproof_model::scan::Unread;
 
 use super::builds::Build;
+use super::requirements;
 use crate::choices::{self, Choices};
 use crate::commands;
 use crate::files::{self, Format, Listed, Source, checksum, unread};
@@ -43,6 +44,8 @@ pub struct File {
     pub operators: Operators,
     /// One for a configuration, and one for each command of a script.
     pub choices: Vec<Choices>,
+    /// The lists of requirements that it has installed with its own.
+    pub includes: Vec<String>,
     /// Of the extensions that it declares.
     pub build: Build,
     /// It is the project's part of a run that an installed trainer starts.
@@ -69,6 +72,7 @@ impl File {
             cpu_code: native::CpuCode::Nothing,
             operators: Operators::default(),
             choices: Vec::new(),
+            includes: Vec::new(),
             build: Build::NeedsCuda,
             is_plugin: false,
             conditions: OnceLock::new(),
@@ -106,6 +110,11 @@ impl File {
         }
         if self.format.is_python() {
             return self.read_python(folder, &source, target);
+        }
+        if matches!(self.format, Format::Requirements | Format::Manifest)
+            || self.format == Format::Config && manifests::is_conda_environment(&source)
+        {
+            self.includes = requirements::includes(&self.path, &source);
         }
         let hits = self.text_hits(folder, &source, target);
         let hits = hits
@@ -161,10 +170,12 @@ impl File {
             }
             Format::CMake => {
                 self.outline.traits.builds_without_cuda = native::cmake_goes_on_without_cuda(source);
+                self.outline.extensions = native::cmake_modules(source);
                 native::cmake(source)
             }
             Format::Shell => {
                 self.choices = commands::read(source);
+                self.outline.extensions = scripts::libraries(source);
                 scripts::script(source, target)
             }
             Format::Container => scripts::script(source, target),

@@ -4,7 +4,9 @@ use portproof_model::scan::FixSafety;
 
 use super::File;
 use super::graph::{Graph, Node};
+use super::imports::WHOLE;
 use super::reach::Ways;
+use crate::files::Format;
 use crate::hit::Fix;
 use crate::python::outline::{BlockId, TOP};
 use crate::rules::transfers::TRANSFER;
@@ -12,6 +14,7 @@ use crate::rules::transfers::TRANSFER;
 pub fn adjust(files: &mut [File], graph: &Graph) {
     respect_own_methods(files);
     respect_import_order(files);
+    respect_settings(files, graph);
     respect_torchscript(files, graph);
 }
 
@@ -23,6 +26,32 @@ fn respect_own_methods(files: &mut [File]) {
         for hit in files.iter_mut().flat_map(|file| &mut file.hits).filter(|hit| hit.is(&TRANSFER)) {
             let edits = std::mem::take(&mut hit.edits_for_any_class);
             hit.fix = hit.fix.take().filter(|_| !edits.is_empty()).map(|fix| Fix { edits, ..fix });
+        }
+    }
+}
+
+/// Settings that are taken whole may be copied or saved, which a module among them cannot be. MMEngine refuses an import there.
+fn respect_settings(files: &mut [File], graph: &Graph) {
+    let uses_engine = files
+        .iter()
+        .flat_map(|file| &file.outline.paths)
+        .any(|it| it.starts_with("mmengine") || it.starts_with("mmcv"));
+    for (index, file) in files.iter_mut().enumerate() {
+        let is_taken_whole =
+            || graph.is_used[graph.node(index, WHOLE)] || !graph.is_used[graph.node(index, TOP)];
+        let is_data = file.format == Format::Python
+            && file.outline.definitions.is_empty()
+            && !file.outline.traits.uses_torch;
+        if !is_data || !file.is_settings() || !is_taken_whole() {
+            continue;
+        }
+        let is_refused = uses_engine || file.outline.exports.contains_key("_base_");
+        for hit in &mut file.hits {
+            hit.fix = hit
+                .fix
+                .take()
+                .filter(|_| !is_refused)
+                .map(|fix| Fix { safety: FixSafety::NeedsReview, ..fix });
         }
     }
 }

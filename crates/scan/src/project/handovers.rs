@@ -157,10 +157,7 @@ fn whole_module(file: usize) -> [(usize, BlockId); 2] {
 fn find_module(files: &[File], ending: &str, from: usize) -> Option<usize> {
     let fits = |&index: &usize| {
         let file = &files[index];
-        index != from
-            && file.format == Format::Python
-            && file.stem() != "setup"
-            && ends_in(file.module(), ending)
+        index != from && file.format.is_python() && file.stem() != "setup" && ends_in(file.module(), ending)
     };
     let nearness = |&index: &usize| {
         (shared_folders(&files[index].path, &files[from].path), std::cmp::Reverse(files[index].path.len()))

@@ -18,6 +18,7 @@ mod overall;
 mod pairs;
 mod plugins;
 mod reach;
+mod requirements;
 mod route;
 mod runs;
 mod switched;
@@ -74,6 +75,7 @@ impl Project {
             .with_max_len(8)
             .map(|listed| File::read(&folder, listed, target))
             .collect();
+        requirements::settle(&folder, &mut files, target);
         for (first, second) in listing.clashes {
             let hit = Hit::new(&CASE_CLASH, TextRange::default()).detail(format!("The other is `{first}`."));
             add_hit(&mut files, second, hit.on(target));

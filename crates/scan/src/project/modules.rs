@@ -178,7 +178,7 @@ impl<'a> Modules<'a> {
         let holders = self.holders.get(parts[0]).filter(|_| !is_installed() && !is_compiled())?.iter();
         let is_plausible = |holder: &&&str| {
             file.outline.traits.extends_path
-                || !self.is_package(holder)
+                || (!self.is_package(holder) || matches!(file_name(holder), "lib" | "src"))
                     && [parent(&file.path), holder].iter().any(|folder| self.extending.contains(folder))
                 || ancestors(&file.path).any(|folder| folder == **holder)
                 || !self.is_package(holder) && self.is_package(&join(holder, parts[0]))

@@ -1,11 +1,12 @@
-//! Commands, written as a string or a list of words, that start a Python script.
+//! Commands that start a Python script, written as a string, a list of words or a notebook's shell line.
 
 use ruff_python_ast::Expr;
-use ruff_text_size::Ranged;
+use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
-use super::outline::Launch;
+use super::outline::{Launch, TOP};
 use super::syntax::mentions;
+use crate::rules::scripts;
 
 const LAUNCHERS: &[&str] =
     &["python", "sys.executable", "torchrun", "accelerate", "deepspeed", "srun", "mpirun", "nohup"];
@@ -14,6 +15,26 @@ impl Reader<'_> {
     pub(super) fn note_launch(&mut self, command: &Expr) {
         if let Some(module) = launched(self.text(command)).filter(|_| !self.slot(command).is_prose()) {
             self.outline.launches.push(Launch { block: self.block, at: command.start(), module });
+        }
+    }
+
+    pub(super) fn shell_line(&mut self, range: TextRange) {
+        let line = self.text(range).trim();
+        let escape = self.escapes.iter().find(|(start, _)| range.contains(*start));
+        let block = escape.map_or(TOP, |(_, block)| *block);
+        let run = line
+            .strip_prefix("%run ")
+            .and_then(|rest| rest.split_whitespace().find(|it| !it.starts_with('-')));
+        let run = run.map(|path| {
+            path.trim_matches(['"', '\'']).trim_start_matches(['.', '/']).trim_end_matches(".py")
+        });
+        let started = || line.trim_start_matches('!').split("&&").find_map(launched);
+        if let Some(module) = run.map(str::to_owned).or_else(started) {
+            self.outline.traits.may_start_python = true;
+            self.outline.launches.push(Launch { block, at: range.start(), module });
+        }
+        for hit in scripts::notebook_command(line, range, self.target) {
+            self.report_in(block, hit);
         }
     }
 }

@@ -34,7 +34,6 @@ use ruff_text_size::Ranged;
 
 use crate::files::{Source, unread};
 use crate::hit::Hit;
-use crate::rules;
 use outline::Outline;
 pub use reader::Reader;
 
@@ -59,14 +58,14 @@ pub fn read(path: &str, source: &Source, target: Target) -> Result<Reading, Unre
     };
     let mut reader = Reader::new(source.code(), target, cells.is_some());
     reader.read(parsed.suite());
-    for &range in cells.iter().flat_map(|cells| &cells.shell_lines) {
-        rules::scripts::command(&source.code()[range], range, target)
-            .into_iter()
-            .for_each(|hit| reader.report(hit));
-    }
+    cells.iter().flat_map(|cells| &cells.shell_lines).for_each(|&line| reader.shell_line(line));
     let syntax_error = parsed.errors().first().map(|error| syntax_gap(path, source, error));
     let gap = syntax_error.or_else(|| reader.went_too_deep.then(too_deep));
-    let (outline, mut hits) = reader.finish();
+    let (mut outline, mut hits) = reader.finish();
+    for cell in cells.iter().flat_map(|cells| &cells.apart) {
+        outline.import_sites.retain(|&site| !cell.contains_inclusive(site));
+        hits.iter_mut().filter(|hit| cell.contains_range(hit.range)).for_each(|hit| hit.fix = None);
+    }
     if gap.is_some() {
         // An edit to a file that was only half understood cannot be called safe.
         hits.iter_mut().for_each(|hit| hit.fix = None);

@@ -23,6 +23,7 @@ impl<'a> Reader<'a> {
         let Some(option) = keyword(call, "dest").and_then(string).or_else(long) else { return };
         crate::rules::distributed::option(self, call, &plain_key(option));
         let default = keyword(call, "default");
+        default.into_iter().for_each(|it| crate::rules::settings::option(self, &plain_key(option), it));
         if let Some(default) = default.and_then(string) {
             self.outline.defaults.add(option, default);
             self.option_defaults.insert(option.trim_start_matches('-').replace('-', "_"), default);

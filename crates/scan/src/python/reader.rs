@@ -3,7 +3,7 @@
 use portproof_model::Target;
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{Comprehension, Expr, ExprDict, Stmt, StmtFunctionDef};
-use ruff_text_size::{Ranged, TextRange};
+use ruff_text_size::{Ranged, TextRange, TextSize};
 use rustc_hash::FxHashMap;
 
 use super::batches::{Field, WideParts};
@@ -68,6 +68,8 @@ pub struct Reader<'a> {
     pub has_worker_options: bool,
     /// The models that DataParallel wraps, by their source text, and whether the target gets to that.
     pub wrapped: Vec<(&'a str, bool)>,
+    /// Where each of a notebook's `!` and `%` lines starts, and the block that it stands in.
+    pub(super) escapes: Vec<(TextSize, BlockId)>,
     path_numbers: FxHashMap<String, u32>,
     /// The text defaults of the file's command-line options.
     pub(super) option_defaults: FxHashMap<String, &'a str>,
@@ -104,6 +106,7 @@ impl<'a> Reader<'a> {
             has_loaded_batch: false,
             has_worker_options: false,
             wrapped: Vec::new(),
+            escapes: Vec::new(),
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),
             depth: 0,
@@ -215,7 +218,7 @@ impl<'a> Reader<'a> {
         self.depth -= 1;
     }
 
-    pub(super) fn refer(&mut self, path: &str, usage: Usage, range: TextRange) {
+    pub fn refer(&mut self, path: &str, usage: Usage, range: TextRange) {
         if is_common(path) {
             return;
         }

@@ -22,6 +22,7 @@ impl<'a> Reader<'a> {
         }
         match statement {
             Stmt::Expr(text) if text.value.is_string_literal_expr() => {}
+            Stmt::IpyEscapeCommand(command) => self.escapes.push((command.start(), self.block)),
             Stmt::Import(import) => self.import(import),
             Stmt::ImportFrom(import) => self.import_from(import),
             Stmt::Assign(assign) => self.assignment(&assign.targets, &assign.value),

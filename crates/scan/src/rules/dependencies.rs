@@ -97,7 +97,8 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
     let text = text.trim().trim_start_matches("-e ").trim();
     let text = text.rsplit_once("::").map_or(text, |(_, package)| package);
     let (name, version) = split_name(text);
-    let hit = match tables::package_named(name) {
+    let by_address = || tables::package_named(split_name(version.split_once('@')?.1.trim()).0);
+    let hit = match tables::package_named(name).or_else(by_address) {
         Some(package) => {
             let mut hit = package_hit(&DEPENDENCY, package, range, target)?.tie(Tie::Editable);
             hit.pins = package.since.is_some_and(|since| is_pinned_below(version, since)).then_some(package);
@@ -124,14 +125,15 @@ fn split_name(text: &str) -> (&str, &str) {
     (if last.ends_with(".whl") { last.split('-').next().unwrap_or(last) } else { last }, "")
 }
 
-/// `+cu118`, `/whl/cu121`, `=py3.8_cuda11.3`, `jax[cuda12]`.
+/// `+cu118`, `+pt21cu121`, `/whl/cu121`, `=py3.8_cuda11.3`, `jax[cuda12]`.
 fn names_cuda_build(text: &str) -> bool {
     let is_tag = |word: &str| {
         let digits = word.strip_prefix("cuda").or_else(|| word.strip_prefix("cu"));
+        let digits = digits.or_else(|| Some(word.strip_prefix("pt")?.split_once("cu")?.1));
         digits.is_some_and(|digits| digits.starts_with(|c: char| c.is_ascii_digit()))
     };
     text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_tag)
-        || mentions(text, &["[cuda", "[and-cuda", ".nvidia.com"])
+        || mentions(text, &["[cuda", "[and-cuda", "pytorch-gpu", ".nvidia.com"])
 }
 
 fn old_torch(version: &str, range: TextRange, target: Target) -> Option<Hit> {
@@ -161,8 +163,12 @@ fn is_pinned_below(version: &str, needed: (u32, u32)) -> bool {
 /// Whether an environment marker keeps a requirement off the target.
 pub fn excludes(marker: &str, target: Target) -> bool {
     let marker = marker.to_ascii_lowercase().replace(['"', '\'', ' ', '\\'], "");
-    let rules_out_macs =
-        |clause: &str| mentions(clause, &["==linux", "!=darwin", "==win", "==x86_64", "!=arm64"]);
+    let rules_out_macs = |clause: &str| {
+        mentions(
+            clause,
+            &["==linux", "!=darwin", "==win", "==x86_64", "!=arm64", "os_name==nt", "linuxinsys"],
+        )
+    };
     marker.contains("extra==")
         || target == Target::Mps && !marker.is_empty() && marker.split("orsys").all(rules_out_macs)
 }

@@ -12,6 +12,8 @@ use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::slot::Slot;
 use crate::python::syntax::{self, keyword};
+use crate::python::truth::Truth;
+use crate::python::value::Value;
 
 pub const RULES: &[&Rule] =
     &[&NCCL, &WRAPPER, &COLLECTIVE, &DATA_PARALLEL, &UNWRAPPED, &super::batches::UNMOVED];
@@ -82,7 +84,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     match name.strip_prefix("torch.").and_then(|name| name.rsplit('.').next()) {
         Some("DistributedDataParallel") => {
             note_wrapped(reader);
-            let suits_cpu = reader.target == Target::Cpu && keyword(call, "device_ids").is_none();
+            let suits_cpu = reader.target == Target::Cpu
+                && keyword(call, "device_ids")
+                    .is_none_or(|it| reader.value(it) == Value::Test(Truth::No) || it.is_none_literal_expr());
             reader.report(Hit::new(&WRAPPER, call).note_if(suits_cpu));
         }
         Some("DataParallel") => {

@@ -12,6 +12,7 @@ use ruff_text_size::Ranged;
 use super::{Example, Impacts, Rule, python};
 use crate::hit::{Hit, Tie, When};
 use crate::python::Reader;
+use crate::python::outline::Usage;
 use crate::python::syntax::{keyword, last_name, mentions, root, string};
 use crate::python::value::Value;
 
@@ -150,6 +151,16 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         {
             reader.report(Hit::new(&RUN_TIME_BUILD, call).tie(Tie::Required));
         }
+        // A library that the project builds with nvcc is known by its name, as an extension is.
+        "ctypes.CDLL" | "ctypes.cdll.LoadLibrary" | "numpy.ctypeslib.load_library" => {
+            let mut words = reader.text(&call.arguments).split(['"', '\'', '/']);
+            if let Some(name) = words
+                .find_map(|word| word.strip_suffix(".so"))
+                .filter(|it| !it.contains('.') && !it.is_empty())
+            {
+                reader.refer(name, Usage::Import, call.range());
+            }
+        }
         "cupy.RawKernel"
         | "cupy.RawModule"
         | "cupy.ElementwiseKernel"
@@ -215,7 +226,9 @@ fn note_extension(reader: &mut Reader, call: &ExprCall) {
             && call.arguments.find_argument_value("sources", 1).is_some_and(Expr::is_list_expr)
             && !mentions(reader.text(call), &[".cu", "cuda", "gpu"])
     };
-    if is_misnamed || builds && !is_plain() && mentions(reader.code(), &["cudaextension", "nvcc"]) {
+    let uses_nvcc =
+        || mentions(reader.text(call), CU_ENDINGS) || mentions(reader.code(), &["cudaextension", "nvcc"]);
+    if is_misnamed || builds && !is_plain() && uses_nvcc() {
         let name = call.arguments.find_argument_value("name", 0);
         let text = name.and_then(|name| reader.text_value(name)).map(str::to_owned);
         reader.outline.traits.computes_extension_name |= name.is_some() && text.is_none();

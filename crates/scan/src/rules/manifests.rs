@@ -87,7 +87,7 @@ pub fn setup_call(reader: &mut Reader, call: &ExprCall, name: &str) {
 
 /// `REQUIRED = ["triton"]`, which a setup script passes on by name.
 pub fn requirement_list(reader: &mut Reader, name: &str, value: &Expr) {
-    let Some(items) = elements(value).filter(|_| mentions(name, &["require", "deps", "dependencies"])) else {
+    let Some(items) = elements(value).filter(|_| mentions(name, &["req", "deps", "dependencies"])) else {
         return;
     };
     if reader.code().contains("setup(") {
@@ -161,10 +161,16 @@ fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>
                 );
             }
             DeValue::Table(inner) => search_table(inner, &own_path, target, hits),
+            DeValue::String(index) if name == "index" && path.contains(".uv.sources.") => {
+                let marker = table.get("marker").and_then(|it| it.get_ref().as_str()).unwrap_or_default();
+                let hit = requirement(&format!("{index};{marker}"), range_of(value), target);
+                add(hits, hit, table.contains_key("extra") || table.contains_key("group"));
+            }
             DeValue::String(address)
                 if name.ends_with("url") && mentions(path, &["index", "source", ".uv"]) =>
             {
-                let is_explicit = table.contains_key("explicit");
+                let is_explicit = table.contains_key("explicit")
+                    || table.get("priority").and_then(|it| it.get_ref().as_str()) == Some("explicit");
                 add(hits, requirement(address, range_of(value), target), is_explicit);
             }
             _ => {}

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use portproof_model::Target;
 use portproof_model::scan::FindingKind::{Build, CustomKernel, NvidiaLibrary};
 use portproof_model::scan::Impact::Blocks;
 use regex::Regex;
@@ -223,6 +224,20 @@ pub fn cmake(source: &Source) -> Vec<Hit> {
                 .any(|word| matches!(word, "cuda" | "cudatoolkit" | "cudnn"))
     };
     outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), is_cuda)
+}
+
+/// The Python modules that it builds from CUDA source in any case.
+pub fn cmake_modules(source: &Source) -> Vec<String> {
+    let adds =
+        |line: &str| line.starts_with("pybind11_add_module") || line.starts_with("nanobind_add_module");
+    let always = outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), adds);
+    let module = |hit: Hit| {
+        let arguments = source.text[hit.range.start().to_usize()..].split(['(', ')']).nth(1)?;
+        let mut words = arguments.split_whitespace();
+        let name = words.next().filter(|_| words.any(|it| it.ends_with(".cu")))?;
+        hit.on(Target::Cpu).filter(|it| it.impact == Blocks).map(|_| name.to_owned())
+    };
+    always.into_iter().filter_map(module).collect()
 }
 
 /// Whether it has steps for a build without CUDA, other than to stop.

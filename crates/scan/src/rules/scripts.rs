@@ -6,9 +6,10 @@ use portproof_model::scan::Impact::{Blocks, Guarded, Note};
 use ruff_text_size::TextRange;
 
 use super::{Example, Impacts, Rule, dependencies, device, precision, settings, system};
-use crate::files::Source;
-use crate::hit::Hit;
+use crate::files::{Source, file_name};
+use crate::hit::{Hit, Tie};
 use crate::python::syntax::{device_kind, mentions};
+use crate::tables;
 
 pub const RULES: &[&Rule] = &[&TOOL, &JOB, &CONTAINER];
 
@@ -84,6 +85,31 @@ pub fn script(source: &Source, target: Target) -> Vec<Hit> {
     hits
 }
 
+/// A `!` or `%` line, whose failure does not stop the notebook unless it builds or loads something.
+pub fn notebook_command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
+    let first = line.split_whitespace().next().unwrap_or_default();
+    if matches!(first, "%%cuda" | "%%cu") {
+        return vec![Hit::new(&TOOL, range).tie(Tie::Required)];
+    }
+    if let Some(package) = line.strip_prefix("%load_ext ").and_then(|it| tables::package_of_module(it.trim()))
+    {
+        return dependencies::package_hit(&dependencies::IMPORT, package, range, target)
+            .into_iter()
+            .collect();
+    }
+    let only_shows = first == "!nvidia-smi" || matches!(line, "!nvcc --version" | "!nvcc -V");
+    command(line, range, target).into_iter().map(|hit| hit.note_if(only_shows)).collect()
+}
+
+/// The shared libraries that nvcc builds, by their names without the ending.
+pub fn libraries(source: &Source) -> Vec<String> {
+    let built = |line: &str| {
+        let path = line.split_once(" -o ")?.1.split_whitespace().next()?.strip_suffix(".so")?;
+        (!line.starts_with('#') && mentions(line, &["nvcc"])).then(|| file_name(path).to_owned())
+    };
+    source.lines().filter_map(|(_, line)| built(line.trim())).collect()
+}
+
 pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
     let line = line.trim().trim_start_matches(['!', '%', '@']);
     if ["#SBATCH", "#PBS", "#BSUB", "#$ -"].iter().any(|directive| line.starts_with(directive)) {
@@ -101,6 +127,13 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
     let runs =
         |programs: &[&str]| words().any(|word| programs.contains(&word.rsplit('/').next().unwrap_or(word)));
     let starts = |start: &str| line.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
+    let options =
+        words().zip(words().skip(1)).filter_map(|(key, value)| Some((key.strip_prefix("--")?, value)));
+    if let Some(hit) =
+        options.into_iter().find_map(|(key, value)| settings::feature(key, value, range, target))
+    {
+        return vec![hit];
+    }
     let is_cuda_image = mentions(line, &["nvidia/", "nvcr.io", "cuda", "-gpu"]);
     let rule = match () {
         () if (starts("from ") || starts("from:") || starts("arg base")) && is_cuda_image => &CONTAINER,

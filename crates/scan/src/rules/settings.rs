@@ -9,17 +9,19 @@ use regex::Regex;
 use ruff_python_ast::{Expr, ExprCall, ExprIf};
 use ruff_text_size::{Ranged, TextRange};
 
-use super::{Impacts, Rule, device, distributed, edits, precision, python, system};
+use super::{Impacts, Rule, dependencies, device, distributed, edits, precision, python, system};
+use crate::choices::plain_key;
 use crate::files::Source;
-use crate::hit::Hit;
+use crate::hit::{Hit, Tie};
 use crate::python::Reader;
 use crate::python::slot::Slot;
 use crate::python::syntax::{keyword, last_name, mentions, string as literal};
 use crate::python::truth::Truth;
+use crate::tables;
 
 pub const RULES: &[&Rule] = &[&TRAINER, &FEATURE, &GPU_OPTION, &VARIABLE];
 
-const TRAINER: Rule = Rule {
+pub const TRAINER: Rule = Rule {
     code: "trainer-device",
     title: "Trainer set to NVIDIA GPUs",
     kind: DeviceCall,
@@ -83,6 +85,8 @@ fn setting(key: &str, value: &str, for_trainer: bool, range: TextRange, target: 
         "backend" if value == "cupy" => {
             hit(&FEATURE).map(|hit| hit.remedy("Use the library's plain backend, such as `torch`."))
         }
+        "use_liger_kernel" if is_on && matches!(target, Target::Mps | Target::Cpu) => hit(&FEATURE),
+        "mixed_precision" if value == "fp8" => hit(&FEATURE).map(|hit| hit.remedy("Use `bf16`.")),
         "optim" if mentions(&value, &["paged_", "8bit", "apex"]) => hit(&FEATURE),
         "mixed_precision" if matches!(value.as_str(), "fp16" | "bf16") => hit(&precision::MIXED),
         _ if key.ends_with("dtype") && matches!(value.as_str(), "float16" | "bfloat16" | "fp16" | "bf16") => {
@@ -105,6 +109,7 @@ fn setting(key: &str, value: &str, for_trainer: bool, range: TextRange, target: 
         "gpus" if !matches!(value.as_str(), "0" | "none" | "null" | "[]") => {
             hit(&TRAINER).map(|hit| hit.note_if(number.is_none() && !value.starts_with('[')))
         }
+        "devices" if target == Target::Cpu && value.starts_with('[') => hit(&TRAINER),
         "devices" | "num_nodes" if number > Some(1) || value.starts_with('[') && value.contains(',') => {
             hit(&TRAINER).map(|hit| hit.note_if(target == Target::Cpu))
         }
@@ -116,8 +121,24 @@ fn setting(key: &str, value: &str, for_trainer: bool, range: TextRange, target: 
         "precision" if value.starts_with("16") || value.starts_with("bf16") => hit(&precision::MIXED),
         "precision" if value.starts_with("64") => hit(&super::float64::FLOAT64),
         "fp16" | "bf16" if is_on => hit(&precision::MIXED),
-        "tf32" if is_on => hit(&precision::TF32),
+        "tf32" if is_on => hit(&precision::TF32).map(|hit| {
+            hit.impact(Blocks).detail("The trainer refuses this setting without a recent NVIDIA GPU.")
+        }),
         _ => None,
+    }
+}
+
+/// An option of a command that selects CUDA kernels.
+pub fn feature(key: &str, value: &str, range: TextRange, target: Target) -> Option<Hit> {
+    setting(&plain_key(key), value, false, range, target).filter(|hit| hit.is(&FEATURE))
+}
+
+/// The default of an option that a script with Lightning's trainer offers.
+pub fn option(reader: &mut Reader, key: &str, default: &Expr) {
+    if matches!(key, "accelerator" | "strategy" | "devices") && mentions(reader.code(), &["lightning"]) {
+        let value = reader.text(default).trim_matches(['"', '\'']);
+        let hit = setting(key, value, true, default.range(), reader.target);
+        hit.into_iter().for_each(|hit| reader.report(hit.detail("This is only a default.")));
     }
 }
 
@@ -139,12 +160,16 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
     if callee == "enable_xformers_memory_efficient_attention" {
         reader.report(Hit::new(&FEATURE, edits::from_method_name(call)));
     }
-    let for_trainer =
-        callee.ends_with("Trainer") || callee.ends_with("TrainingArguments") || callee == "Fabric";
+    let for_trainer = callee.ends_with("Trainer")
+        || callee.ends_with("TrainingArguments")
+        || callee == "Fabric"
+        || callee == "dict" && keyword(call, "accelerator").is_some();
     for keyword in &call.arguments.keywords {
         let Some(key) = keyword
             .arg
             .as_deref()
+            // Its value is reported where it is written.
+            .filter(|key| *key != "attn_implementation")
             .filter(|key| for_trainer || key.len() > 9 || *key == "backend" || is_gpu_option(key))
         else {
             continue;
@@ -180,6 +205,15 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
         && !text.contains(|c: char| c.is_lowercase() || c == ' ')
     {
         reader.report(Hit::new(&VARIABLE, expr));
+    } else if text.starts_with("flash_attention_") && text.ends_with(|c: char| c.is_ascii_digit()) {
+        let slot = reader.slot(expr);
+        let is_chosen = slot.label().is_some_and(|name| mentions(name, &["att", "impl", "default"]));
+        reader.report_if(
+            is_chosen || matches!(slot, Slot::Returned),
+            Hit::new(&FEATURE, expr).tie(Tie::Missing),
+        );
+    } else if text == "cuda" && matches!(reader.slot(expr), Slot::Named("accelerator")) {
+        reader.report(Hit::new(&TRAINER, expr));
     } else if names_cuda_in_command(text) && reader.slot(expr).selects() {
         reader
             .report(Hit::new(&device::DEVICE, expr).impact(Note).detail("It looks like part of a command."));
@@ -205,7 +239,7 @@ fn names_cuda_in_command(text: &str) -> bool {
 /// Each line, or each of its entries where JSON was written on one line.
 fn entries(source: &Source) -> impl Iterator<Item = (TextRange, &str)> {
     source.lines().flat_map(|(range, line)| {
-        let is_packed = line.starts_with(['{', '[']);
+        let is_packed = line.starts_with(['{', '[']) || line.contains(": {") && !line.contains(['#', '$']);
         line.split(move |c| is_packed && "{},".contains(c)).map(move |entry| (range, entry))
     })
 }
@@ -213,7 +247,7 @@ fn entries(source: &Source) -> impl Iterator<Item = (TextRange, &str)> {
 /// YAML, JSON, TOML, INI and Gin, entry by entry.
 pub fn config(source: &Source, target: Target) -> Vec<Hit> {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^[\s\-{]*["']?(?:override )?(?:\w+\.)*([A-Za-z_/]+)["']?\s*[:=]\s*["']?(\[[^\]]*\]|[A-Za-z0-9_:.\-]+)["']?\s*,?\s*\}?\s*(#.*)?$"#)
+        Regex::new(r#"^[\s\-{]*["']?(?:override )?(?:\w+\.)*([A-Za-z_/]+)["']?\s*[:=]\s*["']?(\[[^\]]*\]|[A-Za-z0-9_:.\-]+(?:\$\{[^}]*\})?)["']?\s*,?\s*\}?\s*(#.*)?$"#)
             .expect("a valid pattern")
     });
     let for_trainer = mentions(&source.text, &["trainer", "lightning"]);
@@ -227,6 +261,10 @@ pub fn config(source: &Source, target: Target) -> Vec<Hit> {
             PAIR.captures(line).map(|pair| (pair[1].to_ascii_lowercase(), pair[2].to_owned()))?;
         match (key.as_str(), value.split(':').next()?) {
             (_, "cuda") if key.contains("device") => Some(Hit::new(&device::DEVICE, range)),
+            ("_target_", name) if let Some(package) = tables::package_of_module(name) => {
+                dependencies::package_hit(&dependencies::IMPORT, package, range, target)
+                    .map(|hit| hit.tie(Tie::Editable))
+            }
             (_, "nccl") => Some(Hit::new(&distributed::NCCL, range)),
             ("runtime" | "driver", "nvidia") => Some(Hit::new(&super::scripts::CONTAINER, range)),
             _ if mentions(&value, &["slurm"]) => Some(Hit::new(&system::SCHEDULER, range).impact(Note)),
@@ -237,7 +275,21 @@ pub fn config(source: &Source, target: Target) -> Vec<Hit> {
         || [" /", "\"/", "'/", "=/"].iter().any(|start| source.text.contains(start))
         || mentions(
             &source.text,
-            &["cuda", "cupy", "gpu", "dtype", "nccl", "nvidia", "flash_att", "8bit", "4bit", "slurm"],
+            &[
+                "cuda",
+                "cupy",
+                "gpu",
+                "dtype",
+                "nccl",
+                "nvidia",
+                "flash_att",
+                "8bit",
+                "4bit",
+                "slurm",
+                "_target_",
+                "liger",
+                "fp8",
+            ],
         );
     if is_relevant { entries(source).filter_map(check).collect() } else { Vec::new() }
 }

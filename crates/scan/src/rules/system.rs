@@ -197,5 +197,8 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
     if matches!(path.split('.').next(), Some("submitit" | "simple_slurm" | "dask_jobqueue")) {
         reader.report(Hit::new(&SCHEDULER, range).impact(Note));
+    } else if path.starts_with("google.colab") {
+        let hit = Hit::new(&PATH, range).tie(Tie::Missing).detail("This module exists only on Colab.");
+        reader.report(hit.remedy("Use local files in place of the mounted drive, uploads and secrets."));
     }
 }

@@ -163,7 +163,10 @@ fn numbered(reader: &mut Reader, device: Option<&Expr>) {
     let hit = Hit::new(&INDEX, device);
     if integer(device).is_some_and(|index| index >= 0) {
         reader.report(hit.fix(Safe, wrap(device, "pick")));
-    } else if reader.value(device) == Value::Index || is_numbered_option(reader, device) {
+    } else if reader.value(device) == Value::Index
+        || is_numbered_option(reader, device)
+        || reader.target == Target::Cpu && last_name(device).is_some_and(|name| name.ends_with("rank"))
+    {
         reader.report(hit.fix(Safe, wrap(device, "translate")));
     }
 }

@@ -106,3 +106,40 @@ fn scripts_and_builds() {
     check("Makefile", "all:\n\tnvcc -o a a.cu # -> nvidia-tool\n");
     check("Dockerfile", "FROM python:3.12\nRUN pip install numpy \\\n  triton # -> nvidia-dependency\n");
 }
+
+#[test]
+fn a_list_counts_if_another_includes_it_and_not_if_it_is_a_variant() {
+    let alarms = |files: crate::Files| crate::alarms(&crate::scan(files));
+    for (path, text) in [
+        ("requirements.txt", "-r ./deps/../deps/a.txt\r\n-r ../outside.txt\r\n-r requirements.txt"),
+        ("environment.yml", "dependencies:\n  - pip:\n    - -r deps/a.txt"),
+        ("pyproject.toml", "[tool.setuptools.dynamic]\ndependencies = {file = [\"deps/a.txt\"]}"),
+    ] {
+        let files = [(path, text), ("deps/a.txt", "-r b.txt"), ("deps/b.txt", "flash-attn")];
+        assert_eq!(alarms(&files), ["deps/b.txt:1 nvidia-dependency"], "{path}");
+    }
+    let variant = ("requirements-cuda.txt", "flash-attn");
+    assert_eq!(alarms(&[variant, ("requirements.txt", "torch")]).len(), 0);
+    assert_eq!(alarms(&[variant, ("requirements.txt", "-r requirements-cuda.txt")]).len(), 1);
+    assert_eq!(alarms(&[variant]).len(), 1);
+}
+
+#[test]
+fn a_cuda_build_is_known_by_its_index_suffix_or_address() {
+    let check = |path, text| crate::check_for(portproof_model::Target::Mps, path, text);
+    check(
+        "pyproject.toml",
+        "[tool.uv.sources]
+torch = [{ index = 'pytorch-cu124' }] # -> cuda-build
+torchvision = [{ index = 'pytorch-cu124', marker = \"sys_platform == 'linux'\" }]
+[[tool.poetry.source]]
+url = 'https://example.org/whl/cu121'
+priority = 'explicit'",
+    );
+    check(
+        "requirements.txt",
+        "pyg-lib==0.4.0+pt21cu121 # -> cuda-build
+rasterizer @ git+https://example.org/a/diff-gaussian-rasterization.git # -> nvidia-dependency
+flash-attn; 'linux' in sys_platform",
+    );
+}

@@ -392,3 +392,28 @@ fn a_triton_decorator_fails_on_import_though_the_import_of_triton_was_caught() {
     assert_eq!(crate::scan(&[("train.py", &code)]).route, PortableWithChanges);
     crate::check(&format!("{attempt}\nif HAS_TRITON:\n    @triton.jit\n    def add(x): ...\n{call}"));
 }
+
+#[test]
+fn a_module_is_tied_to_cuda_by_any_build_that_gives_it_a_cuda_source() {
+    let cmake = "pybind11_add_module(render\n  k.cu b.cpp)";
+    let optional = format!("if(WITH_CUDA)\n{cmake}\nendif()");
+    for (build, load, needs_cuda) in [
+        (("setup.py", "Extension('render', ['k.cu', 'b.pyx'])"), "import render", true),
+        (("CMakeLists.txt", cmake), "import render", true),
+        (("CMakeLists.txt", &optional), "import render", false),
+        (
+            ("Makefile", "all:\n\tnvcc -shared -o out/librender.so k.cu"),
+            "ctypes.CDLL('./out/librender.so')",
+            true,
+        ),
+        (
+            ("Makefile", "all:\n\tnvcc -shared -o out/librender.so k.cu"),
+            "ctypes.CDLL('./libother.so')",
+            false,
+        ),
+    ] {
+        let train = format!("import torch, ctypes\n{load}\nrun()");
+        let scan = crate::scan_entry("train.py", &[build, SOURCE, ("train.py", &train)]);
+        assert_eq!(scan.route == CudaRequired, needs_cuda, "{build:?} {load}");
+    }
+}

@@ -211,3 +211,59 @@ x.pin_memory()",
         [(1, "cluster-path")]
     );
 }
+
+#[test]
+fn settings_that_are_taken_whole_get_no_safe_import() {
+    let settings = ("config.py", "device = 'cuda'");
+    assert_eq!(fixes(&[settings, ("train.py", "import config\nsave(vars(config))")]), [Some(NeedsReview)]);
+    assert_eq!(fixes(&[settings, ("train.py", "import config\nrun(config.device)")]), [Some(Safe)]);
+    assert_eq!(fixes(&[("configs/a.py", "_base_ = ['b.py']\nnet = dict(device='cuda')")]), [Some(Manual)]);
+}
+
+#[test]
+fn a_librarys_option_is_found_where_its_value_is_written() {
+    check(
+        "import lightning
+p.add_argument('--attn', default='flash_attention_2')  # -> cuda-feature
+config._attn_implementation = 'flash_attention_2'  # -> cuda-feature
+load(attn_implementation='flash_attention_2' if is_flash_attn_2_available() else 'sdpa')
+if config._attn_implementation == 'flash_attention_2': ...
+p.add_argument('--strategy', default='ddp')  # -> trainer-device
+p.add_argument('--devices', default=1)
+accelerator = 'cuda'  # -> trainer-device
+options = dict(accelerator='auto', devices=4)  # -> trainer-device
+Accelerator(mixed_precision='fp8')  # -> cuda-feature
+TrainingArguments(use_liger_kernel=True)  # -> cuda-feature",
+    );
+    check_for(
+        Target::Mps,
+        "go.sh",
+        "python a.py --attn_implementation flash_attention_2 # -> cuda-feature\npython a.py --optim adamw",
+    );
+    check_for(
+        Target::Mps,
+        "a.yaml",
+        "device: cuda:${gpu} # -> cuda-device\n_target_: mamba_ssm.Mamba # -> nvidia-import\n_target_: torch.optim.SGD",
+    );
+    assert_eq!(alarms(&scan(&[("a.yaml", "MODEL: {DEVICE: 'cuda', DEPTH: 2}")])), ["a.yaml:1 cuda-device"]);
+    check_for(
+        Target::Cpu,
+        "train.py",
+        "x.to(local_rank)  # -> device-index\nnn.parallel.DistributedDataParallel(m, device_ids=[0] if torch.cuda.is_available() else None)",
+    );
+}
+
+#[test]
+fn a_script_answers_for_the_settings_that_it_names() {
+    for (script, route) in [
+        ("open('configs/base.json')", PortableWithChanges),
+        ("hydra.main(config_path='../configs')", PortableWithChanges),
+        ("open('other_base.json')", Portable),
+    ] {
+        let files = [
+            ("src/train.py", &format!("import torch\n{script}")[..]),
+            ("configs/base.json", "{\"device\": \"cuda\"}"),
+        ];
+        assert_eq!(crate::scan_entry("src/train.py", &files).route, route, "{script}");
+    }
+}

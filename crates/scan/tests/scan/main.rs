@@ -11,6 +11,7 @@ mod findings;
 mod forks;
 mod handovers;
 mod idioms;
+mod notebooks;
 mod patches;
 mod properties;
 mod reference;
