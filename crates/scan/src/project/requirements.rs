@@ -18,7 +18,7 @@ const MOST_INCLUDED: usize = 50;
 /// The files after `-r`, and in setuptools' `dependencies = {file = …}`, as paths in the project.
 pub fn includes(path: &str, source: &Source) -> Vec<String> {
     static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m)^[ \t-]*(?:-r[ \t]*|--requirement[ =]|dependencies *= *\{ *file *= *\[? *["'])(?:file:)?([^\s"'#]+)"#)
+        Regex::new(r#"(?mR)^[ \t-]*(?:-r[ \t]*|--requirement[ =]|dependencies *= *\{ *file *= *\[? *["'])(?:file:)?([^\s"'#]+)"#)
             .expect("a valid pattern")
     });
     let resolve = |written: &str| {

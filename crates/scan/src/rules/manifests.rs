@@ -118,8 +118,26 @@ fn field<'a>(value: &'a DeValue, name: &str) -> Option<&'a str> {
 /// pyproject.toml in the standard, Poetry, uv and PDM layouts, Pipfile and pixi.toml.
 pub fn manifest(source: &Source, target: Target) -> Result<Vec<Hit>, String> {
     let mut hits = Vec::new();
-    search_table(&parse(source)?, "", target, &mut hits);
+    let document = parse(source)?;
+    search_table(&document, "", target, &mut hits);
+    let uv = document.get("tool").and_then(|tool| tool.get_ref().get("uv"));
+    hits.extend(uv.and_then(|uv| sources_in_indexes(uv.get_ref(), target)).into_iter().flatten());
     Ok(hits)
+}
+
+/// uv takes a package from an index if `tool.uv.sources` says so, in one entry or in one for each marker.
+fn sources_in_indexes(uv: &DeValue, target: Target) -> Option<Vec<Hit>> {
+    let indexes = uv.get("index")?.get_ref().as_array()?;
+    let check = |entry: &DeValue| {
+        let index = indexes.iter().find(|it| field(it.get_ref(), "name") == field(entry, "index"))?;
+        let text =
+            format!("{};{}", field(index.get_ref(), "url")?, field(entry, "marker").unwrap_or_default());
+        let hit = requirement(&text, range_of(entry.get("index")?), target)?;
+        Some(if entry.get("extra").or(entry.get("group")).is_some() { optional(hit) } else { hit })
+    };
+    let sources = uv.get("sources")?.get_ref().as_table()?.values();
+    let entries = sources.flat_map(|it| it.get_ref().as_array().map_or(std::slice::from_ref(it), |all| all));
+    Some(entries.filter_map(|entry| check(entry.get_ref())).collect())
 }
 
 fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>) {
@@ -161,11 +179,6 @@ fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>
                 );
             }
             DeValue::Table(inner) => search_table(inner, &own_path, target, hits),
-            DeValue::String(index) if name == "index" && path.contains(".uv.sources.") => {
-                let marker = table.get("marker").and_then(|it| it.get_ref().as_str()).unwrap_or_default();
-                let hit = requirement(&format!("{index};{marker}"), range_of(value), target);
-                add(hits, hit, table.contains_key("extra") || table.contains_key("group"));
-            }
             DeValue::String(address)
                 if name.ends_with("url") && mentions(path, &["index", "source", ".uv"]) =>
             {

@@ -235,6 +235,9 @@ pub fn cmake_modules(source: &Source) -> Vec<String> {
         let arguments = source.text[hit.range.start().to_usize()..].split(['(', ')']).nth(1)?;
         let mut words = arguments.split_whitespace();
         let name = words.next().filter(|_| words.any(|it| it.ends_with(".cu")))?;
+        let project =
+            || source.text.split_once("project(")?.1.split([' ', ')', '\r', '\n']).find(|it| !it.is_empty());
+        let name = if name == "${PROJECT_NAME}" { project()? } else { name };
         hit.on(Target::Cpu).filter(|it| it.impact == Blocks).map(|_| name.to_owned())
     };
     always.into_iter().filter_map(module).collect()

@@ -112,7 +112,7 @@ fn a_list_counts_if_another_includes_it_and_not_if_it_is_a_variant() {
     let alarms = |files: crate::Files| crate::alarms(&crate::scan(files));
     for (path, text) in [
         ("requirements.txt", "-r ./deps/../deps/a.txt\r\n-r ../outside.txt\r\n-r requirements.txt"),
-        ("environment.yml", "dependencies:\n  - pip:\n    - -r deps/a.txt"),
+        ("environment.yml", "dependencies:\r  - pip:\r    - -r deps/a.txt"),
         ("pyproject.toml", "[tool.setuptools.dynamic]\ndependencies = {file = [\"deps/a.txt\"]}"),
     ] {
         let files = [(path, text), ("deps/a.txt", "-r b.txt"), ("deps/b.txt", "flash-attn")];
@@ -130,8 +130,13 @@ fn a_cuda_build_is_known_by_its_index_suffix_or_address() {
     check(
         "pyproject.toml",
         "[tool.uv.sources]
-torch = [{ index = 'pytorch-cu124' }] # -> cuda-build
-torchvision = [{ index = 'pytorch-cu124', marker = \"sys_platform == 'linux'\" }]
+torch = [{ index = 'gpu' }] # -> cuda-build
+torchvision = [{ index = 'gpu', marker = \"sys_platform == 'linux'\" }]
+torchaudio = { index = 'gpu' } # -> cuda-build
+[[tool.uv.index]]
+name = 'gpu'
+url = 'https://example.org/whl/cu124'
+explicit = true
 [[tool.poetry.source]]
 url = 'https://example.org/whl/cu121'
 priority = 'explicit'",

@@ -400,6 +400,11 @@ fn a_module_is_tied_to_cuda_by_any_build_that_gives_it_a_cuda_source() {
     for (build, load, needs_cuda) in [
         (("setup.py", "Extension('render', ['k.cu', 'b.pyx'])"), "import render", true),
         (("CMakeLists.txt", cmake), "import render", true),
+        (
+            ("CMakeLists.txt", "project(render)\npybind11_add_module(${PROJECT_NAME} k.cu)"),
+            "import render",
+            true,
+        ),
         (("CMakeLists.txt", &optional), "import render", false),
         (
             ("Makefile", "all:\n\tnvcc -shared -o out/librender.so k.cu"),
