@@ -44,7 +44,6 @@ pub enum Tie {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum When {
     Always,
-    CudaIsDefaultType,
     LoadersHaveWorkers,
     RunsOnImport,
     /// No module has a function `cuda`, which `util.cuda(x)` would call.

@@ -187,6 +187,13 @@ impl File {
             Format::Config if manifests::is_conda_environment(source) => {
                 manifests::conda_environment(source, target)
             }
+            // A tokenizer's words may be anything.
+            Format::Config
+                if matches!(self.stem(), "vocab" | "tokenizer" | "encoder")
+                    && self.path.ends_with(".json") =>
+            {
+                Vec::new()
+            }
             Format::Config => {
                 self.choices = vec![choices::of_config(source, false)];
                 settings::config(source, target)

@@ -140,9 +140,6 @@ fn add_hit(files: &mut Vec<File>, path: String, hit: Option<Hit>) {
 }
 
 fn drop_unmet_conditions(files: &mut [File]) {
-    let mut hits = files.iter().flat_map(|file| &file.hits);
-    let cuda_is_default = hits.any(|hit| hit.is(&crate::rules::tensor_types::DEFAULT_TYPE))
-        || files.iter().any(|file| file.outline.traits.sets_default_type);
     let has_workers = files.iter().any(|file| file.outline.traits.starts_workers);
     let has_cuda_source = files.iter().any(File::is_cuda_code);
     let mut definitions = files.iter().flat_map(|file| &file.outline.definitions);
@@ -151,7 +148,6 @@ fn drop_unmet_conditions(files: &mut [File]) {
         let traits = file.outline.traits;
         let is_module = file.format == Format::Python && !traits.has_main && !traits.does_work;
         file.hits.retain(|hit| match hit.when {
-            When::CudaIsDefaultType => cuda_is_default,
             When::LoadersHaveWorkers => traits.starts_workers || has_workers && is_module,
             When::NoCudaFunction => !has_cuda_function,
             When::HasCudaSource | When::LoadsOwnBuild => has_cuda_source,

@@ -56,7 +56,13 @@ impl Project {
         }
         let met_in = |start: usize| {
             let reach = self.reach_of(start);
-            let present: Vec<_> = facts.iter().filter(|(node, _)| reach.of(*node) == State::Runs).collect();
+            let present: Vec<_> = facts
+                .iter()
+                .filter(|&&(node, fact)| match reach.of(node) {
+                    State::Guarded => fact == Fact::DefaultTensorType,
+                    state => state == State::Runs,
+                })
+                .collect();
             let open = waiting.iter().filter(|(_, node, wanted)| {
                 reach.of(*node) != State::Unreached
                     && present.iter().all(|(_, fact)| Some(*fact) != wanted.undone_by())

@@ -30,6 +30,8 @@ pub enum Fact {
     /// A library's trainer moves every part of each batch.
     TrainerMovesBatches,
     DataParallel,
+    /// New tensors are made on the GPU, if only where CUDA is found.
+    DefaultTensorType,
     /// A `forward` method starts by moving its input, or a `collate_fn` moves the batch.
     MovesOwnInput,
     /// A library turns `Literal` annotations into checks.

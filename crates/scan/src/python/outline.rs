@@ -201,8 +201,6 @@ pub struct Traits {
     pub picks_device: bool,
     /// It calls `torch.jit.script`.
     pub scripts_code: bool,
-    /// It has the helper make the device the default.
-    pub sets_default_type: bool,
     pub extends_path: bool,
     /// It starts a program that is, or may be, Python.
     pub may_start_python: bool,

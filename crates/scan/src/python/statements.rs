@@ -59,6 +59,9 @@ impl<'a> Reader<'a> {
             }
             Stmt::Expr(work) => {
                 self.visit_expr(&work.value);
+                if work.value.as_call_expr().is_some_and(|it| last_name(&it.func) == Some("importorskip")) {
+                    self.block = self.behind(Gate::IfInstalled);
+                }
                 let passed = work.value.as_call_expr().into_iter().flat_map(|call| &call.arguments.args);
                 passed.for_each(|it| self.forget_batch(it));
             }
@@ -186,8 +189,10 @@ impl<'a> Reader<'a> {
                         let rows = elements(target).into_iter().flatten().filter_map(Expr::as_name_expr);
                         rows.for_each(|row| self.bind(&row.id, Meaning::Value(assigned)));
                     }
-                    let item = target.as_subscript_expr();
-                    item.into_iter().for_each(|item| self.replace_part(&item.value, Field::at(&item.slice)));
+                    let parts = elements(target).unwrap_or(std::slice::from_ref(target));
+                    for item in parts.iter().filter_map(Expr::as_subscript_expr) {
+                        self.replace_part(&item.value, Field::at(&item.slice));
+                    }
                 }
             }
         }

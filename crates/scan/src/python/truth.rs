@@ -49,6 +49,7 @@ impl Truth {
 const SWITCH_WORDS: &[&str] = &[
     "", "use", "uses", "using", "is", "has", "have", "with", "on", "enable", "enabled", "available", "avail", "torch",
     "flag", "train", "run", "id", "ids", "n", "num", "count", "multi", "no", "disable", "and", "initialized",
+    "force",
 ];
 
 impl Reader<'_> {
@@ -238,6 +239,7 @@ impl Reader<'_> {
             Some(literal) => self.truth(left).not_if(!literal),
             None if right.is_none_literal_expr() => self.truth(left).not(),
             None if string(left).is_some_and(is_launcher_variable) => self.off_unless_rocm(),
+            None if string(right) == Some("1") && self.text(left).contains("FORCE_CUDA") => Truth::No,
             None if self.names.is(right, "sys.modules") => Truth::Installed,
             None if string(right)
                 .is_some_and(|it| self.names.signs_of_import.contains(&(self.text(left), it))) =>

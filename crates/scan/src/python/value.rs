@@ -34,6 +34,8 @@ pub enum Value {
     Integers,
     /// The number of a device.
     Index,
+    /// What a tensor's `get_device()` says.
+    TensorsIndex,
     /// `torch.float64`.
     WideType,
     /// A lambda or a nested function, which cannot be pickled.
@@ -244,7 +246,7 @@ impl Reader<'_> {
                     && self.text(receiver) != "self"
                     && self.names.qualified(receiver).is_none() =>
             {
-                Value::Index
+                Value::TensorsIndex
             }
             "double" => Value::Tensor64,
             "float" | "long" | "half" if self.value(receiver).is_loaded_part() => Value::CastBatch,

@@ -140,7 +140,10 @@ pub fn variable(reader: &mut Reader, expr: &Expr) {
 /// Code behind an option such as `--distributed` is taken to be off, so a default that turns it on is reported.
 pub fn option(reader: &mut Reader, call: &ExprCall, name: &str) {
     let is_on = keyword(call, "default").and_then(syntax::boolean) == Some(true);
+    // These find out for themselves how many processes there are.
+    let is_overruled = || syntax::mentions(reader.code(), &["init_distributed_mode(", "lightning"]);
     if is_on
+        && !is_overruled()
         && matches!(name, "distributed" | "ddp" | "use_ddp")
         && !syntax::is_assigned(reader.code(), &format!("args.{name}"))
     {

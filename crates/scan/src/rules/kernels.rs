@@ -39,7 +39,7 @@ pub const CALL: Rule = Rule {
     title: "Use of a CUDA kernel or library",
     kind: CustomKernel,
     impacts: Impacts::everywhere(Blocks),
-    reason: "Catching the failed import is not enough: this line runs it all the same.",
+    reason: "This line runs it, so catching a failed import is not enough.",
     remedy: WRITE_A_FALLBACK,
     example: python(
         "try:\n    import scan_cuda\nexcept ImportError:\n    scan_cuda = None\ny = scan_cuda.forward(x)",

@@ -78,8 +78,8 @@ pub const BINARY: Rule = Rule {
     title: "Prebuilt binary for NVIDIA GPUs",
     kind: NvidiaLibrary,
     impacts: Impacts::everywhere(Blocks),
-    reason: "It links NVIDIA's libraries, and without its source it cannot be rebuilt for another device.",
-    remedy: "Find its source, or replace what it computes.",
+    reason: "It links NVIDIA's libraries, so it cannot be loaded beside another device.",
+    remedy: "Rebuild it from its source, or replace what it computes.",
     example: Example { file: "ops.so", before: "(links libcudart.so.12)", after: "" },
 };
 

@@ -22,8 +22,8 @@ pub const TOOL: Rule = Rule {
     remedy: "Run this step only where the tool is found.",
     example: Example {
         file: "run.sh",
-        before: "nvidia-smi",
-        after: "if command -v nvidia-smi; then\n  nvidia-smi\nfi",
+        before: "nvcc -c ops.cu",
+        after: "if command -v nvcc; then\n  nvcc -c ops.cu\nfi",
     },
 };
 
@@ -64,6 +64,9 @@ pub fn script(source: &Source, target: Target) -> Vec<Hit> {
     let mut probes: Vec<bool> = Vec::new();
     let mut is_installing = false;
     for (range, line) in source.lines() {
+        // A shell goes on after a failed command, unless it is told not to. Make does not.
+        let only_shows =
+            line.trim_matches(' ') == "nvidia-smi" && !mentions(&source.text, &["set -e", "sh -e"]);
         let line = line.trim();
         match line.split([' ', ';']).next().unwrap_or_default() {
             "if" | "ifeq" | "ifneq" | "ifdef" if !line.ends_with("fi") => probes.push(mentions(line, PROBES)),
@@ -78,7 +81,11 @@ pub fn script(source: &Source, target: Target) -> Vec<Hit> {
         }
         let starts_job = found.last().is_some_and(|hit| hit.is(&JOB) || hit.is(&system::SCHEDULER));
         job_goes_on = line.ends_with('\\') && (starts_job || job_goes_on && found.is_empty());
-        hits.extend(found.into_iter().map(|hit| if is_guarded { hit.impact(Guarded) } else { hit }));
+        hits.extend(
+            found
+                .into_iter()
+                .map(|hit| if is_guarded { hit.impact(Guarded) } else { hit.note_if(only_shows) }),
+        );
         is_installing =
             line.ends_with('\\') && (is_installing && !line.contains("&&") || installed(line).is_some());
     }

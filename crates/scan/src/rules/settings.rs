@@ -179,7 +179,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
         }
         let value = reader.text(&keyword.value).trim_matches(['"', '\'']);
         if let Some(hit) = setting(key, value, for_trainer, keyword.range(), reader.target) {
-            reader.report(hit);
+            reader.report(hit.note_if(key == "strategy" && keyword.value.is_if_expr()));
         }
     }
 }

@@ -11,6 +11,7 @@ use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Fix, Hit, When};
 use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
+use crate::python::facts::Fact;
 use crate::python::slot::Slot;
 use crate::python::syntax::method;
 
@@ -67,10 +68,14 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if name == "torch.Tensor" {
         let edit = Edit::replace(&*call.func, format!("{HELPER}.default_tensor"));
         reader.report(
-            Hit::new(&CONSTRUCTOR, &*call.func).when(When::CudaIsDefaultType).fix(NeedsReview, [edit]),
+            Hit::new(&CONSTRUCTOR, &*call.func)
+                .when(When::Beside(Fact::DefaultTensorType))
+                .fix(NeedsReview, [edit]),
         );
     }
-    reader.outline.traits.sets_default_type |= helper_function(name) == Some(AS_DEFAULT);
+    if helper_function(name) == Some(AS_DEFAULT) {
+        reader.note_fact(Fact::DefaultTensorType);
+    }
 }
 
 /// `name` is a resolved name or the text of a string.
@@ -98,6 +103,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
             let is_simple =
                 has_fix && kind == "FloatTensor" && call.arguments.len() == 1 && reader.parents.len() == 1;
             let edit = is_simple.then(|| Edit::replace(call, format!("{HELPER}.{AS_DEFAULT}()")));
+            reader.note_fact(Fact::DefaultTensorType);
             Hit::new(&DEFAULT_TYPE, call).fix(NeedsReview, edit)
         }
         (Slot::Argument(call, None), true) if is_sole_argument(call, "type", expr) => {

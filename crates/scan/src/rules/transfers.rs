@@ -36,9 +36,9 @@ pub const INDEX: Rule = Rule {
     title: "Device given as a number",
     kind: DeviceCall,
     impacts: Impacts::except_rocm(Blocks),
-    reason: "A bare number means that CUDA device in older torch, and never means the CPU.",
+    reason: "A bare number means a GPU that may not be there: in older torch only a CUDA device, and never the CPU.",
     remedy: "Name the device.",
-    example: python("batch.to(0)", "batch.to(portproof_device.pick(0))"),
+    example: python("batch.to(1)", "batch.to(portproof_device.pick(1))"),
 };
 
 pub const LOAD: Rule = Rule {
@@ -160,10 +160,13 @@ fn index(reader: &mut Reader, call: &ExprCall) {
 
 fn numbered(reader: &mut Reader, device: Option<&Expr>) {
     let Some(device) = device else { return };
-    let hit = Hit::new(&INDEX, device);
+    // Recent torch reads the number of a tensor on any GPU as that GPU.
+    let is_of_tensor = reader.value(device) == Value::TensorsIndex;
+    let hit = Hit::new(&INDEX, device).note_if(is_of_tensor && reader.target != Target::Cpu);
     if integer(device).is_some_and(|index| index >= 0) {
         reader.report(hit.fix(Safe, wrap(device, "pick")));
-    } else if reader.value(device) == Value::Index
+    } else if is_of_tensor
+        || reader.value(device) == Value::Index
         || is_numbered_option(reader, device)
         || reader.target == Target::Cpu && last_name(device).is_some_and(|name| name.ends_with("rank"))
     {

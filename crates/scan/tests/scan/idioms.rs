@@ -267,3 +267,34 @@ fn a_script_answers_for_the_settings_that_it_names() {
         assert_eq!(crate::scan_entry("src/train.py", &files).route, route, "{script}");
     }
 }
+
+#[test]
+fn what_only_looks_like_an_obstacle_raises_no_alarm() {
+    for code in [
+        "x.to(y.get_device())",
+        "if torch.cuda.is_available() or force_cuda or os.getenv('FORCE_CUDA', '0') == '1':\n    x.cuda()",
+        "import pytest\npytest.importorskip('flash_attn')\nimport flash_attn",
+        "import subprocess\ntry:\n    subprocess.check_output('nvidia-smi', shell=True)\nexcept subprocess.CalledProcessError: ...",
+        "Trainer(strategy='ddp' if several else None)",
+        "p.add_argument('--distributed', default=True)\ninit_distributed_mode(args)",
+        "nn.DataParallel(model)\nfor b in loader:\n    b['x'], b['y'] = b['x'].to(device), 1\n    model(b['x'])",
+    ] {
+        check(code);
+    }
+    check(
+        "import subprocess\ntry:\n    subprocess.check_output('nvidia-smi')  # -> nvidia-tool\nexcept subprocess.CalledProcessError: ...",
+    );
+    assert_eq!(
+        alarms(&scan(&[("go.sh", "nvidia-smi"), ("vocab.json", r#"{"trainer":1,"devices":9}"#)])),
+        [""; 0]
+    );
+    assert_eq!(alarms(&scan(&[("go.sh", "set -e\nnvidia-smi")])), ["go.sh:2 nvidia-tool"]);
+}
+
+#[test]
+fn the_default_tensor_type_holds_only_in_the_scripts_that_set_it() {
+    let make = "print(torch.Tensor([1]))";
+    let train = format!("torch.set_default_tensor_type('torch.cuda.FloatTensor')\n{make}");
+    let found = alarms(&scan(&[("train.py", &train), ("plot.py", make)]));
+    assert_eq!(found, ["train.py:1 cuda-default-type", "train.py:2 default-type-constructor"]);
+}
