@@ -191,7 +191,8 @@ impl<'a> Names<'a> {
                 }
             }
             // `vit_base = vit_base_patch16` gives a model a second name.
-            for (name, export) in file.outline.exports.iter().filter(|_| is_model(file)) {
+            let exports = is_model(file).then_some(&file.outline.exports);
+            for (name, export) in exports.into_iter().flatten() {
                 if let Export::Definition(block) = export
                     && file.outline.definitions.iter().any(|it| it.block == *block && it.name != *name)
                 {

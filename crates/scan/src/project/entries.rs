@@ -1,5 +1,6 @@
 //! The places where a project is started, and which of them stand for the project.
 
+use std::cell::LazyCell;
 use std::path::Path;
 
 use portproof_model::{Problem, Result};
@@ -146,37 +147,28 @@ impl Project {
         vec![self.graph.node(file, TOP), self.graph.node(file, second)]
     }
 
-    /// Whether `hit`, in the file `settings`, names CUDA in a file that a run of `script` may load.
-    pub(super) fn may_get_device_from(
-        &self,
-        script: usize,
-        reach: &Reach,
-        settings: usize,
-        hit: &Hit,
-    ) -> bool {
-        let File { path, format, .. } = &self.files[settings];
-        let reads_yaml = |file: usize| {
-            let is_reader = |name: &str| {
+    /// Tells whether a hit, in the file of that number, names CUDA in settings that a run of `script` may load.
+    pub(super) fn device_settings_of(&self, script: usize, reach: &Reach) -> impl Fn(usize, &Hit) -> bool {
+        let source = LazyCell::new(move || self.source(script));
+        let reads_yaml = LazyCell::new(move || {
+            let is_reader = |name: &String| {
                 matches!(name.split('.').next(), Some("yaml" | "ruamel" | "omegaconf" | "hydra"))
                     || name.ends_with("LightningCLI")
             };
-            self.is_reached(file, reach) && self.files[file].outline.paths.iter().any(|it| is_reader(it))
-        };
-        let is_near = || {
-            (path.ends_with(".yaml") || path.ends_with(".yml"))
-                && ancestors(path).any(|folder| folder == self.files[script].home())
-                && (0..self.files.len()).any(reads_yaml)
-        };
-        let is_named = |code: &str| {
-            let mut folders =
-                after_each(code, "config_path").filter_map(|rest| rest.split(['"', '\'']).nth(1));
-            after_each(code, file_name(path)).next().is_some()
-                || folders
-                    .any(|folder| ancestors(path).any(|it| ends_in(it, folder.trim_matches(['.', '/']))))
-        };
-        *format == Format::Config
-            && (hit.is(&DEVICE) || hit.is(&TRAINER))
-            && (is_near() || self.source(script).is_some_and(|it| is_named(it.code())))
+            let mut reached = (0..self.files.len()).filter(|&file| self.is_reached(file, reach));
+            reached.any(|file| self.files[file].outline.paths.iter().any(is_reader))
+        });
+        move |settings, hit| {
+            let File { path, format, .. } = &self.files[settings];
+            let is_near = || {
+                (path.ends_with(".yaml") || path.ends_with(".yml"))
+                    && ancestors(path).any(|folder| folder == self.files[script].home())
+                    && *reads_yaml
+            };
+            *format == Format::Config
+                && (hit.is(&DEVICE) || hit.is(&TRAINER))
+                && (is_near() || source.as_ref().is_some_and(|it| names_settings(it.code(), path)))
+        }
     }
 
     /// For each block, whether it needs CUDA in a run of `file`.
@@ -226,4 +218,11 @@ impl Project {
             .hint(format!("Give a path relative to that folder{examples}."))
         })
     }
+}
+
+/// By the file's name, or by a folder above it as Hydra's `config_path`.
+fn names_settings(code: &str, path: &str) -> bool {
+    let mut folders = after_each(code, "config_path").filter_map(|rest| rest.split(['"', '\'']).nth(1));
+    after_each(code, file_name(path)).next().is_some()
+        || folders.any(|folder| ancestors(path).any(|it| ends_in(it, folder.trim_matches(['.', '/']))))
 }

@@ -287,3 +287,8 @@ impl File {
             || mentions(self.stem(), &["test"]) && (self.stem() == "conftest" || imports_framework())
     }
 }
+
+/// The number of the file among the sorted `files`, or else where it would go.
+pub fn position(files: &[File], path: &str) -> Result<usize, usize> {
+    files.binary_search_by(|file| file.path.as_str().cmp(path))
+}

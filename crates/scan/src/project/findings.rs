@@ -42,6 +42,7 @@ impl Project {
     /// Sorted by file and offset. For an `entry`, what `reach` does not touch is left out.
     pub(super) fn place_hits(&self, reach: &Reach, entry: Option<usize>) -> Vec<Placed<'_>> {
         let on_import = self.run_on_import();
+        let may_load = entry.map(|script| self.device_settings_of(script, reach));
         let mut placed = Vec::new();
         for (index, file) in self.files.iter().enumerate() {
             for hit in &file.hits {
@@ -50,9 +51,9 @@ impl Project {
                 let state = node.map_or(State::Unreached, |node| reach.of(node));
                 let is_moot =
                     hit.when == When::RunsOnImport && node.and_then(|node| on_import.order(node)).is_none();
-                let is_wanted = entry.is_none_or(|script| {
-                    state != State::Unreached || self.may_get_device_from(script, reach, index, hit)
-                });
+                let is_wanted = may_load
+                    .as_ref()
+                    .is_none_or(|may_load| state != State::Unreached || may_load(index, hit));
                 if !is_moot && is_wanted {
                     let impact = if state == State::Guarded { Impact::Guarded } else { hit.impact };
                     placed.push(Placed {

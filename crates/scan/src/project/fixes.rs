@@ -7,7 +7,7 @@ use super::graph::{Graph, Node};
 use super::imports::WHOLE;
 use super::reach::Ways;
 use crate::files::Format;
-use crate::hit::Fix;
+use crate::hit::{Fix, Hit};
 use crate::python::outline::{BlockId, TOP};
 use crate::rules::transfers::TRANSFER;
 
@@ -30,6 +30,12 @@ fn respect_own_methods(files: &mut [File]) {
     }
 }
 
+/// The fix then needs review, or with `is_ruled_out` is not offered at all.
+fn hold_back(hit: &mut Hit, is_ruled_out: bool) {
+    hit.fix =
+        hit.fix.take().filter(|_| !is_ruled_out).map(|fix| Fix { safety: FixSafety::NeedsReview, ..fix });
+}
+
 /// Settings that are taken whole may be copied or saved, which a module among them cannot be. MMEngine refuses an import there.
 fn respect_settings(files: &mut [File], graph: &Graph) {
     let uses_engine = files
@@ -46,13 +52,7 @@ fn respect_settings(files: &mut [File], graph: &Graph) {
             continue;
         }
         let is_refused = uses_engine || file.outline.exports.contains_key("_base_");
-        for hit in &mut file.hits {
-            hit.fix = hit
-                .fix
-                .take()
-                .filter(|_| !is_refused)
-                .map(|fix| Fix { safety: FixSafety::NeedsReview, ..fix });
-        }
+        file.hits.iter_mut().for_each(|hit| hold_back(hit, is_refused));
     }
 }
 
@@ -60,9 +60,7 @@ fn respect_settings(files: &mut [File], graph: &Graph) {
 fn respect_import_order(files: &mut [File]) {
     if files.iter().flat_map(|file| &file.outline.paths).any(|path| path == "isaacgym") {
         let plain = files.iter_mut().filter(|file| !file.outline.traits.uses_torch);
-        for hit in plain.flat_map(|file| &mut file.hits) {
-            hit.fix.iter_mut().for_each(|fix| fix.safety = FixSafety::NeedsReview);
-        }
+        plain.flat_map(|file| &mut file.hits).for_each(|hit| hold_back(hit, false));
     }
 }
 
@@ -86,8 +84,7 @@ fn respect_torchscript(files: &mut [File], graph: &Graph) {
             let node = graph.node(index, hit.block);
             let is_certain = certain.order(node).is_some();
             if is_certain || possible.order(node).is_some() {
-                let fix = hit.fix.take().filter(|_| !is_certain && !is_likely);
-                hit.fix = fix.map(|fix| Fix { safety: FixSafety::NeedsReview, ..fix });
+                hold_back(hit, is_certain || is_likely);
                 hit.detail.get_or_insert_with(|| {
                     "If `torch.jit.script` gets this code, take the device from an input.".to_owned()
                 });

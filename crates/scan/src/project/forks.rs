@@ -18,7 +18,7 @@ impl Project {
     pub(super) fn forks_of(&self, file: usize, graph: &Graph, needs: &[bool]) -> Vec<Fork> {
         let own = self.graph.node(file, TOP);
         let ways = Ways::search(graph, &self.roots_of(file), |edge| {
-            !needs[edge.from()] && self.graph.is_open(edge) && edge.counts_for(own)
+            !needs[edge.from()] && self.graph.is_open(edge) && edge.counts_for(|top| top == own)
         });
         let mut steps = ways.steps_into(|node| needs[node]);
         // Where the import of a module needs CUDA, its parts add nothing.
@@ -42,8 +42,8 @@ impl Project {
     }
 
     /// Those of the entry points that stand for the project, its main jobs first.
-    pub(super) fn overall_forks(&self, judged: &[Judged]) -> Vec<Fork> {
-        let mut principal = self.principal(judged);
+    pub(super) fn overall_forks(&self, principal: &[&Judged]) -> Vec<Fork> {
+        let mut principal = principal.to_vec();
         principal.sort_by_key(|judged| !self.is_main_job(judged.file));
         distinct(principal.into_iter().flat_map(|judged| judged.entry.forks.iter().cloned()))
     }

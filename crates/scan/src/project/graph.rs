@@ -39,9 +39,9 @@ impl Edge {
         self.to as Node
     }
 
-    /// Whether it counts in a run of the script whose top is `start`. Only that script's unused definitions do.
-    pub fn counts_for(&self, start: Node) -> bool {
-        !self.is_presumed || self.from() == start
+    /// Whether it counts in a run of the scripts whose tops pass `is_start`. Only their own unused definitions do.
+    pub fn counts_for(&self, is_start: impl Fn(Node) -> bool) -> bool {
+        !self.is_presumed || is_start(self.from())
     }
 
     pub fn placed(self, at: TextSize) -> Self {

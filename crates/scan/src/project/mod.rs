@@ -111,7 +111,7 @@ impl Project {
     }
 
     pub fn find(&self, path: &str) -> Option<usize> {
-        self.files.binary_search_by(|file| file.path.as_str().cmp(path)).ok()
+        file::position(&self.files, path).ok()
     }
 
     /// The target has a GPU, and one that does not answer to the name `cuda`.
@@ -132,7 +132,7 @@ impl Project {
 }
 
 fn add_hit(files: &mut Vec<File>, path: String, hit: Option<Hit>) {
-    let index = files.binary_search_by(|file| file.path.cmp(&path)).unwrap_or_else(|index| {
+    let index = file::position(files, &path).unwrap_or_else(|index| {
         files.insert(index, File::unread(path, Format::Binary));
         index
     });

@@ -12,6 +12,12 @@ use crate::files::parent;
 use crate::hit::{Tie, When};
 use crate::python::syntax::mentions;
 
+/// The entry points that stand for the project.
+pub struct Principal<'j> {
+    pub scripts: Vec<&'j Judged>,
+    need_cuda: bool,
+}
+
 impl Project {
     /// The entry points that use torch, those that stand for the project first.
     pub(super) fn by_importance<'j>(&self, judged: &'j [Judged]) -> Vec<&'j Judged> {
@@ -25,9 +31,13 @@ impl Project {
         self.is_main_job(file) && !self.is_side_matter(file)
     }
 
-    pub(super) fn principal<'j>(&self, judged: &'j [Judged]) -> Vec<&'j Judged> {
+    pub(super) fn principal<'j>(&self, judged: &'j [Judged]) -> Principal<'j> {
         let nearest = self.nearest(judged);
-        if self.most_need_cuda(&nearest) { nearest } else { self.put_forward(judged).unwrap_or(nearest) }
+        if self.most_need_cuda(&nearest) {
+            return Principal { scripts: nearest, need_cuda: true };
+        }
+        let put_forward = self.put_forward(judged);
+        Principal { need_cuda: put_forward.is_some(), scripts: put_forward.unwrap_or(nearest) }
     }
 
     fn nearest<'j>(&self, judged: &'j [Judged]) -> Vec<&'j Judged> {
@@ -140,9 +150,13 @@ impl Project {
         (started.iter().copied().filter(is_required).count() * 2 + lead > started.len()).then_some(started)
     }
 
-    pub(super) fn overall_route(&self, judged: &[Judged], placed: &[Placed]) -> (Route, Vec<u32>) {
-        let principal = self.principal(judged);
-        if self.most_need_cuda(&principal) || self.put_forward(judged).is_some() {
+    pub(super) fn overall_route(
+        &self,
+        Principal { scripts: principal, need_cuda }: &Principal,
+        judged: &[Judged],
+        placed: &[Placed],
+    ) -> (Route, Vec<u32>) {
+        if *need_cuda {
             let required = principal.iter().filter(|it| it.entry.route == Route::CudaRequired);
             return (
                 Route::CudaRequired,

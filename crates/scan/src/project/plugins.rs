@@ -1,6 +1,6 @@
 //! Projects without a training script, which an installed trainer loads as a plugin.
 
-use super::File;
+use super::file::{File, position};
 use super::runs::Readme;
 use crate::files::{Format, ancestors, join};
 
@@ -26,7 +26,6 @@ pub fn mark(files: &mut [File], readme: &Readme) {
 }
 
 fn outermost_package<'a>(file: &'a File, files: &[File]) -> Option<&'a str> {
-    let is_package =
-        |folder: &&str| files.binary_search_by(|it| it.path.cmp(&join(folder, "__init__.py"))).is_ok();
+    let is_package = |folder: &&str| position(files, &join(folder, "__init__.py")).is_ok();
     ancestors(&file.path).filter(is_package).last()
 }

@@ -31,7 +31,7 @@ impl Reach {
     /// Leaves what has a state already as it is. `presume_use` picks the modules whose uncalled
     /// definitions count.
     pub fn extend(&mut self, graph: &Graph, roots: Vec<Node>, presume_use: impl Fn(Node) -> bool) {
-        let is_followed = |edge: &Edge| !edge.is_presumed || presume_use(edge.from());
+        let is_followed = |edge: &Edge| edge.counts_for(&presume_use);
         let behind_guards =
             self.flood(graph, roots, State::Runs, |edge| is_followed(edge).then(|| graph.is_open(edge)));
         self.flood(graph, behind_guards, State::Guarded, |edge| is_followed(edge).then_some(true));

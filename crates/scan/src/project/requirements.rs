@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use portproof_model::Target;
 use regex::Regex;
 
-use super::File;
+use super::file::{File, position};
 use crate::files::{Format, Listed, Source, file_name, join, parent};
 use crate::hit::Hit;
 use crate::python::syntax::has_word;
@@ -34,11 +34,10 @@ pub fn includes(path: &str, source: &Source) -> Vec<String> {
 
 /// `files` is sorted, and stays so.
 pub fn settle(folder: &Path, files: &mut Vec<File>, target: Target) {
-    let place = |files: &[File], path: &str| files.binary_search_by(|file| file.path.as_str().cmp(path));
     for _ in 0..MOST_INCLUDED {
         let mut included = files.iter().flat_map(|file| &file.includes);
         let unread = included.find_map(|path| {
-            Some((place(files, path).err().filter(|_| folder.join(path).is_file())?, path.clone()))
+            Some((position(files, path).err().filter(|_| folder.join(path).is_file())?, path.clone()))
         });
         let Some((at, path)) = unread else { break };
         files.insert(at, File::read(folder, Listed { path, format: Format::Requirements }, target));
@@ -46,7 +45,7 @@ pub fn settle(folder: &Path, files: &mut Vec<File>, target: Target) {
     let is_on_request = |file: &File| {
         let is_variant =
             has_word(file_name(&file.path), &["cuda", "gpu", "dev", "test", "doc", "optional", "extra"])
-                && place(files, &join(parent(&file.path), "requirements.txt")).is_ok();
+                && position(files, &join(parent(&file.path), "requirements.txt")).is_ok();
         (is_variant || file.is_in(&["docs", "doc"]))
             && !files.iter().any(|it| it.includes.contains(&file.path))
     };

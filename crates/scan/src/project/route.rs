@@ -62,14 +62,15 @@ impl Project {
                     .map(|file| lost_trail(&self.files[file].path)),
             )
             .collect();
+        let principal = self.principal(&judged);
         let (route, deciding) = match entry {
             Some(_) => (judged[0].entry.route, judged[0].entry.deciding.clone()),
-            None => self.overall_route(&judged, &placed),
+            None => self.overall_route(&principal, &judged, &placed),
         };
         let forks = match (route, entry) {
             (Route::CudaRequired, _) => Vec::new(),
             (_, Some(_)) => judged[0].entry.forks.clone(),
-            (_, None) => self.overall_forks(&judged),
+            (_, None) => self.overall_forks(&principal.scripts),
         };
         let mut scan = Scan {
             folder: self.folder.to_string_lossy().into_owned(),
@@ -88,11 +89,9 @@ impl Project {
             checksums: listed.checksums,
             ..Scan::default()
         };
-        let mut ranked = self.by_importance(&judged);
-        if scan.route == Route::CudaRequired {
-            // A helper script that happens to run is no reason to speak of two tracks.
-            ranked = self.principal(&judged);
-        }
+        // A helper script that happens to run is no reason to speak of two tracks.
+        let ranked =
+            if scan.route == Route::CudaRequired { principal.scripts } else { self.by_importance(&judged) };
         advice::recommend(&mut scan, &ranked);
         scan.entry_points = judged.into_iter().map(|judged| judged.entry).collect();
         Ok(Assessment { scan, placed })
@@ -131,7 +130,8 @@ impl Project {
         let needs_several_gpus = self.always_spreads_model(file, &obstacles);
         if obstacles.is_empty() && traits().any(|traits| traits.uses_torch) {
             let settings = placed.iter().filter(|it| it.node.is_none() && it.impact.asks_for_action());
-            obstacles.extend(settings.filter(|it| self.may_get_device_from(file, &reach, it.file, it.hit)));
+            let may_load = self.device_settings_of(file, &reach);
+            obstacles.extend(settings.filter(|it| may_load(it.file, it.hit)));
         }
         if obstacles.is_empty() && self.has_other_gpu() {
             // It runs, but some of it, or all, gets off the CPU only by way of CUDA.

@@ -162,7 +162,7 @@ impl<'a> Index<'a> {
 
     /// `starts` is sorted.
     fn is_followed(&self, edge: &Edge, starts: &[usize]) -> bool {
-        !edge.is_presumed || starts.binary_search(&self.project.graph.file_of(edge.from())).is_ok()
+        edge.counts_for(|top| starts.binary_search(&self.project.graph.file_of(top)).is_ok())
     }
 
     fn runs_of(&self, starts: &[usize], is_goal: impl Fn(Node) -> bool) -> Ways {

@@ -69,9 +69,11 @@ impl<'a> Reader<'a> {
         let broad = catching(&["Exception", "RuntimeError", "OSError", "AssertionError", "AttributeError"]);
         let catches_import = broad.is_some() || catching(&["ImportError", "ModuleNotFoundError"]).is_some();
         let code = self.text(attempt);
-        let of_missing_tool =
-            if code.contains("shell=True") { "CalledProcessError" } else { "FileNotFoundError" };
-        match broad.or_else(|| catching(&[of_missing_tool]).filter(|_| code.contains("nvidia-smi"))) {
+        let of_missing_tool = || {
+            let error = if code.contains("shell=True") { "CalledProcessError" } else { "FileNotFoundError" };
+            catching(&[error])
+        };
+        match broad.or_else(|| code.contains("nvidia-smi").then(of_missing_tool)?) {
             _ if others < attempt.body.len() && catches_import => Gate::IfInstalled,
             Some(_) if others <= 2 && attempt.body.iter().all(|statement| self.calls_cuda(statement)) => {
                 Gate::Skipped

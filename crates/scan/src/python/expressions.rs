@@ -1,7 +1,7 @@
 //! Walks expressions: shows each to the rules, and records what it refers to.
 
 use ruff_python_ast::visitor::walk_expr;
-use ruff_python_ast::{Expr, ExprBoolOp, ExprCall, Stmt};
+use ruff_python_ast::{Expr, ExprBoolOp, ExprCall};
 use ruff_text_size::Ranged;
 
 use super::Reader;
@@ -170,8 +170,7 @@ impl<'a> Reader<'a> {
 
     /// `table[key] = fused` enters a name whose import may have failed, and does not run it.
     fn is_filed(&self, expr: &Expr, name: &str) -> bool {
-        let assignment = self.statement.and_then(Stmt::as_assign_stmt);
-        assignment.is_some_and(|it| std::ptr::eq(&*it.value, expr) && it.targets[0].is_subscript_expr())
+        self.assignment_of(expr).is_some_and(|it| it.targets[0].is_subscript_expr())
             && self.names.optional.contains(name)
     }
 

@@ -1,6 +1,6 @@
 //! What an expression is for, judged by what surrounds it.
 
-use ruff_python_ast::{Expr, ExprCall, Stmt};
+use ruff_python_ast::{Expr, ExprCall, Stmt, StmtAssign};
 use ruff_text_size::Ranged;
 
 use super::Reader;
@@ -65,6 +65,11 @@ impl<'a> Slot<'a> {
 }
 
 impl<'a> Reader<'a> {
+    /// The statement being read, if it assigns just `value`.
+    pub fn assignment_of(&self, value: impl Ranged) -> Option<&'a StmtAssign> {
+        self.statement?.as_assign_stmt().filter(|it| it.value.range() == value.range())
+    }
+
     /// The slot of the expression being visited, looking through `a if c else b`, `or` and formatting.
     pub fn slot(&self, expr: &Expr) -> Slot<'a> {
         let mut inner = expr.range();

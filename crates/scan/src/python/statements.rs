@@ -83,8 +83,8 @@ impl<'a> Reader<'a> {
         if let Some(count) = count.filter(|_| self.text(repeat).contains("Process(")) {
             rules::api::workers(self, count);
         }
-        let only_describes = !mentions(self.text(repeat), &["process(", ".cuda(", ".to(", "append("]);
-        let block = self.behind(if is_empty && only_describes { Gate::Skipped } else { Gate::Always });
+        let only_describes = || !mentions(self.text(repeat), &["process(", ".cuda(", ".to(", "append("]);
+        let block = self.behind(if is_empty && only_describes() { Gate::Skipped } else { Gate::Always });
         self.within(block, |reader| reader.visit_body(&repeat.body));
     }
 

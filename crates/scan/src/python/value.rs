@@ -225,13 +225,11 @@ impl Reader<'_> {
             {
                 Value::Integers
             }
-            None if KEEPS_TYPE.contains(&name) => {
-                let data = call.arguments.args.first();
-                self.widest(
-                    data.map(|data| data.as_list_comp_expr().map_or(data, |rows| &rows.elt))
-                        .filter(|it| !it.is_name_expr() || Some(*it) == data),
-                )
-            }
+            None if KEEPS_TYPE.contains(&name) => match call.arguments.args.first() {
+                // The loop's own variable is not bound here.
+                Some(Expr::ListComp(rows)) => self.widest(Some(&*rows.elt).filter(|it| !it.is_name_expr())),
+                data => self.widest(data),
+            },
             None => Value::Unknown,
         }
     }

@@ -27,14 +27,14 @@ impl<'a> Reader<'a> {
         match (tests().next(), tests().count()) {
             (Some(test), 1) => {
                 let is_job = |(_, words): (_, Vec<&str>)| words.iter().any(|word| mentions(word, MODES));
-                let names_job = compared_with_words(test).is_none_or(is_job);
-                let test = self.text(test);
+                let names_job = || compared_with_words(test).is_none_or(is_job);
+                let text = self.text(test);
                 arms.len() == 2
-                    && (mentions(test, MAIN_JOBS)
-                        || asks_for_first_process(test)
-                        || names_job && mentions(test, &["mode ", "phase"]))
-                    && !mentions(test, &["pretrain", " and ", "self.training"])
-                    && !names_switch(test)
+                    && (mentions(text, MAIN_JOBS)
+                        || asks_for_first_process(text)
+                        || mentions(text, &["mode ", "phase"]) && names_job())
+                    && !mentions(text, &["pretrain", " and ", "self.training"])
+                    && !names_switch(text)
             }
             (Some(_), 2..) => {
                 let written = &arms[..arms.len() - 1];

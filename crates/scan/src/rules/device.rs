@@ -141,20 +141,20 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
         None if label == "device_type" => vec![Edit::replace(expr, format!("{HELPER}.kind()"))],
         None => vec![Edit::replace(expr, pick(""))],
     };
-    let has_choices = matches!(slot, Slot::Argument(call, _) if mentions(reader.text(call), &["choice"]));
     let call = if let Slot::Argument(call, _) = slot { Some(call) } else { None };
+    let has_choices = call.is_some_and(|call| mentions(reader.text(call), &["choice"]));
     // `torch.device("cuda", 1)` would ask a Mac for a second GPU.
     let numbered = call.filter(|call| slot.callee() == Some("device") && call.arguments.len() > 1);
     let is_foreign = call
         .and_then(|call| reader.names.qualified(&call.func))
         .is_some_and(|name| OWN_DEVICE_NAMES.contains(&name.split('.').next().unwrap_or_default()));
     let hit = Hit::new(&DEVICE, whole);
-    let mut hit = match numbered.map(|call| joined_with_index(reader, expr, call)) {
-        _ if is_foreign => {
-            hit.remedy("This library has devices of its own. Name one that it knows, such as `cpu`.")
-        }
-        Some(Some(edits)) => hit.fix(Safe, edits),
-        numbered => hit.fix(safe_if(is_certain && !has_choices && numbered.is_none()), edits),
+    let mut hit = if is_foreign {
+        hit.remedy("This library has devices of its own. Name one that it knows, such as `cpu`.")
+    } else if let Some(joined) = numbered.and_then(|call| joined_with_index(reader, expr, call)) {
+        hit.fix(Safe, joined)
+    } else {
+        hit.fix(safe_if(is_certain && !has_choices && numbered.is_none()), edits)
     };
     if slot.is_option_default() {
         hit = hit.detail("This is only a default: another device can be given at launch.");

@@ -131,8 +131,8 @@ pub fn variable(reader: &mut Reader, expr: &Expr) {
         reader.text(expr).split_once(".module").filter(|(_, rest)| rest.is_empty() || rest.starts_with('.'));
     let mut wrappings =
         reader.wrapped.iter().filter(|(model, _)| owner.is_some_and(|it| it.0 == *model)).peekable();
-    let is_caught = reader.function.map_or(reader.code(), |it| reader.text(it)).contains("except");
-    if wrappings.peek().is_some() && wrappings.all(|(_, is_reached)| !is_reached) && !is_caught {
+    let is_caught = || reader.function.map_or(reader.code(), |it| reader.text(it)).contains("except");
+    if wrappings.peek().is_some() && wrappings.all(|(_, is_reached)| !is_reached) && !is_caught() {
         reader.report(Hit::new(&UNWRAPPED, expr));
     }
 }
@@ -143,8 +143,8 @@ pub fn option(reader: &mut Reader, call: &ExprCall, name: &str) {
     // These find out for themselves how many processes there are.
     let is_overruled = || syntax::mentions(reader.code(), &["init_distributed_mode(", "lightning"]);
     if is_on
-        && !is_overruled()
         && matches!(name, "distributed" | "ddp" | "use_ddp")
+        && !is_overruled()
         && !syntax::is_assigned(reader.code(), &format!("args.{name}"))
     {
         let hit = Hit::new(&COLLECTIVE, call).impact(Blocks).detail("This option is on by default.");

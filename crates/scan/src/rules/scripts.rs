@@ -134,11 +134,9 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
     let runs =
         |programs: &[&str]| words().any(|word| programs.contains(&word.rsplit('/').next().unwrap_or(word)));
     let starts = |start: &str| line.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
-    let options =
+    let mut options =
         words().zip(words().skip(1)).filter_map(|(key, value)| Some((key.strip_prefix("--")?, value)));
-    if let Some(hit) =
-        options.into_iter().find_map(|(key, value)| settings::feature(key, value, range, target))
-    {
+    if let Some(hit) = options.find_map(|(key, value)| settings::feature(key, value, range, target)) {
         return vec![hit];
     }
     let is_cuda_image = mentions(line, &["nvidia/", "nvcr.io", "cuda", "-gpu"]);

@@ -2,7 +2,7 @@
 
 use portproof_model::scan::FindingKind::Build;
 use portproof_model::scan::Impact::{Blocks, ChangesResults};
-use ruff_python_ast::{Expr, ExprCall, Stmt};
+use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::Ranged;
 
 use super::{Impacts, Rule, python};
@@ -118,9 +118,7 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
 
 /// `model = torch.load(path)`, whose next mention is as in `model.eval()`.
 fn loads_whole_model(reader: &Reader, call: &ExprCall) -> bool {
-    let assign =
-        reader.statement.and_then(Stmt::as_assign_stmt).filter(|it| it.value.range() == call.range());
-    assign.is_some_and(|assign| {
+    reader.assignment_of(call).is_some_and(|assign| {
         let next =
             after_each(&reader.code()[assign.end().to_usize()..], reader.text(&assign.targets[0])).next();
         next.is_some_and(|rest| [".eval(", ".train(", ".parameters("].iter().any(|it| rest.starts_with(it)))

@@ -64,9 +64,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         reader.report(Hit::new(&UNGUARDED_MAIN, call).when(When::RunsOnImport));
     }
     let is_kept = matches!(name, "h5py.File" | "lmdb.open")
-        && reader.statement.and_then(|it| it.as_assign_stmt()).is_some_and(|assign| {
-            assign.value.as_call_expr() == Some(call) && assign.targets[0].is_attribute_expr()
-        });
+        && reader.assignment_of(call).is_some_and(|it| it.targets[0].is_attribute_expr());
     let is_pickled = || reader.has_method("__getitem__") && !reader.has_method("__getstate__");
     if is_kept
         && reader.function.is_some_and(|it| &it.name == "__init__" && !reader.text(it).contains(".close()"))
