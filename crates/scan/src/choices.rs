@@ -14,7 +14,7 @@ pub const MOST_VALUES: usize = 200;
 
 #[rustfmt::skip]
 const CHOOSING_KEYS: &[&str] = &[
-    "model", "arch", "net", "task", "type", "name", "method", "algo", "backbone", "encoder", "decoder", "agent",
+    "model", "arch", "net", "task", "type", "name", "method", "algo", "backbone", "encoder", "encoding", "decoder", "agent",
     "trainer", "class", "module", "target", "template",
 ];
 /// Keys whose value is imported, whatever it holds.

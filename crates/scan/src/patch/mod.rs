@@ -1,8 +1,9 @@
 //! Works out the patched files. Writing them, and undoing that, is the caller's business.
 
+mod helper;
 mod placement;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use portproof_model::scan::{FilePatch, Finding, FixSafety, Patch, Scan};
 use portproof_model::{Problem, Result};
@@ -16,7 +17,6 @@ use crate::python;
 
 /// The module that the patch adds, and that every fix calls.
 pub const HELPER: &str = "portproof_device";
-const HELPER_SOURCE: &str = include_str!("../../../../assets/scan/portproof_device.py");
 
 /// The `pick` of `portproof_device.pick`, however the helper was imported.
 pub fn helper_function(name: &str) -> Option<&str> {
@@ -40,7 +40,8 @@ pub fn draft(project: &Project, Assessment { scan, placed }: Assessment, review:
     let allowed = if review { FixSafety::NeedsReview } else { FixSafety::Safe };
     let is_chosen = |placed: &&Placed| placed.fix.is_some_and(|safety| safety <= allowed);
     let mut changes: Vec<(Change, String)> = Vec::new();
-    let mut helper_folders = BTreeSet::new();
+    // For each folder that needs the helper, the functions that are called from it.
+    let mut helpers: BTreeMap<String, Vec<String>> = BTreeMap::new();
     let mut patched_files = BTreeSet::new();
     for group in placed.chunk_by(|a, b| a.file == b.file) {
         let edits = in_order(group.iter().filter(is_chosen).flat_map(|placed| &placed.hit.fix));
@@ -49,16 +50,18 @@ pub fn draft(project: &Project, Assessment { scan, placed }: Assessment, review:
         }
         let file = group[0].file;
         let placement = placement::of(project, file);
+        let called: Vec<String> = edits.iter().flat_map(|edit| helper::called_in(&edit.text)).collect();
         if let Some(change) = patch_file(project, file, edits, &placement.import)? {
             changes.push(change);
-            helper_folders.extend(placement.folders);
+            placement
+                .folders
+                .into_iter()
+                .for_each(|it| helpers.entry(it).or_default().extend(called.clone()));
             patched_files.insert(project.files[file].path.as_str());
         }
     }
-    let helpers = helper_folders.iter().map(|folder| join(folder, &format!("{HELPER}.py")));
-    for path in helpers.filter(|path| project.folder.join(path).symlink_metadata().is_err()) {
-        let diff = diff(&path, None, HELPER_SOURCE);
-        changes.push((Change { path, before: None, after: HELPER_SOURCE.into() }, diff));
+    for (folder, called) in helpers {
+        changes.extend(helper::change(project, join(&folder, &format!("{HELPER}.py")), &called)?);
     }
     let is_fixed = |finding: &Finding| {
         finding.fix.is_some_and(|safety| safety <= allowed) && patched_files.contains(finding.path.as_str())

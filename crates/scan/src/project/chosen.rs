@@ -173,7 +173,9 @@ impl<'a> Names<'a> {
         {
             let module = file.module();
             names.modules.entry(file_name(module)).or_default().push(index);
-            let is_loaded = names.folders.iter().any(|folder| parent(module).ends_with(folder));
+            // A module that is handed around whole, as in a table of models, is picked by its name too.
+            let is_loaded = names.folders.iter().any(|folder| parent(module).ends_with(folder))
+                || graph.is_used[graph.node(index, WHOLE)] && is_model(file);
             if is_loaded && may_hold_model(module) {
                 let name = file_name(module).to_lowercase();
                 let word = ROLES.iter().find_map(|role| name.strip_suffix(role)).map(str::to_owned);

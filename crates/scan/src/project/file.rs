@@ -19,7 +19,7 @@ use crate::python::conditions::Conditions;
 use crate::python::outline::{Block, BlockId, Outline};
 use crate::python::syntax::{has_word, mentions};
 use crate::rules::operators::{self, Operators};
-use crate::rules::{manifests, native, scripts, settings};
+use crate::rules::{configs, manifests, native, scripts};
 
 #[rustfmt::skip]
 const SIDE_FOLDERS: &[&str] = &[
@@ -187,16 +187,10 @@ impl File {
             Format::Config if manifests::is_conda_environment(source) => {
                 manifests::conda_environment(source, target)
             }
-            // A tokenizer's words may be anything.
-            Format::Config
-                if matches!(self.stem(), "vocab" | "tokenizer" | "encoder")
-                    && self.path.ends_with(".json") =>
-            {
-                Vec::new()
-            }
+            Format::Config if configs::is_data(&self.path, source) => Vec::new(),
             Format::Config => {
                 self.choices = vec![choices::of_config(source, false)];
-                settings::config(source, target)
+                configs::read(&self.path, source, target)
             }
             Format::Python | Format::Notebook | Format::Binary => Vec::new(),
         })

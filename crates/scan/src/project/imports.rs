@@ -275,7 +275,11 @@ impl<'a> Resolver<'a> {
         }
         let is_predicate =
             ["is_", "use_", "has_", "to_", "require", "with_"].iter().any(|start| first.starts_with(start));
-        if (first.ends_with("_cuda") || first.starts_with("cuda_") || first.contains("_cuda_"))
+        let is_rasterizer = !is_own && first.contains("gauss") && first.contains("rasteriz");
+        if (first.ends_with("_cuda")
+            || first.starts_with("cuda_")
+            || first.contains("_cuda_")
+            || is_rasterizer)
             && !is_predicate
         {
             return self.undeclared.or((!is_own).then_some(Foreign::Extension(Tie::Required)));

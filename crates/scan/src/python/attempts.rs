@@ -14,7 +14,8 @@ const LONGEST_ATTEMPT: usize = 6;
 
 impl<'a> Reader<'a> {
     pub(super) fn try_statement(&mut self, attempt: &'a StmtTry) {
-        let gate = self.attempt_gate(attempt);
+        let cannot_fail = attempt.body.iter().all(imports_current_api);
+        let gate = if cannot_fail { Gate::Always } else { self.attempt_gate(attempt) };
         let block = self.behind(gate);
         self.within(block, |reader| {
             reader.visit_body(&attempt.body);
@@ -22,7 +23,11 @@ impl<'a> Reader<'a> {
         });
         for handler in handlers(attempt) {
             let is_the_way = gate == Gate::IfInstalled && attempt.handlers.len() == 1;
-            let block = self.behind(if is_the_way { Gate::Always } else { Gate::Optional });
+            let block = self.behind(match () {
+                () if cannot_fail => Gate::Skipped,
+                () if is_the_way => Gate::Always,
+                () => Gate::Optional,
+            });
             self.within(block, |reader| reader.visit_body(&handler.body));
         }
         if gate == Gate::IfInstalled {
@@ -135,6 +140,12 @@ impl<'a> Reader<'a> {
 
 fn handlers(attempt: &StmtTry) -> impl Iterator<Item = &ExceptHandlerExceptHandler> + Clone {
     attempt.handlers.iter().map(|ExceptHandler::ExceptHandler(handler)| handler)
+}
+
+/// `from torch.cuda.amp import GradScaler` fails only in a torch that is too old for any other device.
+fn imports_current_api(statement: &Stmt) -> bool {
+    let module = statement.as_import_from_stmt().and_then(|import| import.module.as_deref());
+    matches!(module, Some("torch.cuda.amp" | "torch.amp"))
 }
 
 fn holds_import(statement: &Stmt) -> bool {

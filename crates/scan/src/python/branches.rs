@@ -208,11 +208,12 @@ impl<'a> Reader<'a> {
         if !arms.contains(&self.block) && self.is_state(test) {
             arms.iter().for_each(|&arm| self.outline.blocks[arm as usize].follows_state = true);
         }
-        let training = match self.text(test) {
-            "not self.training" => arms[1],
-            "self.training" => arms[0],
-            _ => return,
-        };
+        let negated = self.text(test).strip_prefix("not ");
+        let flag = negated.unwrap_or(self.text(test)).trim_start_matches("self.").trim_start_matches("is_");
+        if !matches!(flag, "train" | "training") {
+            return;
+        }
+        let training = arms[usize::from(negated.is_some())];
         self.outline.blocks[training as usize].is_for_training |= training != self.block;
     }
 

@@ -10,7 +10,7 @@ use super::facts::Word;
 use super::names::Meaning;
 use super::outline::{Block, BlockId, Definition, Gate, MAIN};
 use super::reader::Deferred;
-use super::syntax::{keyword, last_name, mentions, root, string};
+use super::syntax::{last_name, mentions, root, string};
 use super::truth::Truth;
 use super::value::Value;
 use crate::rules;
@@ -28,7 +28,14 @@ impl<'a> Reader<'a> {
         let (is_registered, class) = (decorators.iter().any(registers), self.class);
         let calls =
             decorators.iter().filter(|it| registers(it)).filter_map(|it| it.expression.as_call_expr());
-        let arguments = calls.flat_map(|call| call.arguments.args.iter().chain(keyword(call, "name")));
+        let arguments = calls.flat_map(|call| {
+            let named = call
+                .arguments
+                .keywords
+                .iter()
+                .filter(|it| it.arg.as_ref().is_some_and(|key| mentions(key, &["name", "key"])));
+            call.arguments.args.iter().chain(named.map(|it| &it.value))
+        });
         // A registry may file `model.Net` under `Net`.
         let aliases =
             arguments.filter_map(string).filter_map(|it| it.rsplit('.').next()).map(str::to_owned).collect();
@@ -66,6 +73,7 @@ impl<'a> Reader<'a> {
         if rules::kernels::compiles_at_once(self, function) {
             self.link(block, Gate::Always);
         }
+        self.note_result(block, function);
         let only_raises = matches!(function.body.as_slice(), [Stmt::Raise(_)]);
         match self.class {
             Some(class) => {

@@ -102,7 +102,7 @@ impl<'a> Reader<'a> {
         self.note_path_pattern(expr, text);
     }
 
-    fn own_method(&self, receiver: &Expr, name: &'a str) -> Option<BlockId> {
+    pub(super) fn own_method(&self, receiver: &Expr, name: &str) -> Option<BlockId> {
         let is_self = receiver.as_name_expr().is_some_and(|name| matches!(name.id.as_str(), "self" | "cls"));
         self.methods.get(&(self.class.filter(|_| is_self)?, name)).copied()
     }
@@ -139,7 +139,12 @@ impl<'a> Reader<'a> {
         }
         match &binding {
             Some((Meaning::Definition(block), _)) if !self.is_only_examined(expr) => {
-                self.link(*block, if is_certain(self) { Gate::Always } else { Gate::Optional });
+                let gate = match () {
+                    () if is_certain(self) => Gate::Always,
+                    () if self.is_optional_entry(expr) => Gate::IfInstalled,
+                    () => Gate::Optional,
+                };
+                self.link(*block, gate);
             }
             Some((Meaning::Value(Value::Compiled), _)) if expr.is_attribute_expr() => {
                 rules::kernels::use_of_compiled(self, expr);
@@ -172,6 +177,11 @@ impl<'a> Reader<'a> {
     fn is_filed(&self, expr: &Expr, name: &str) -> bool {
         self.assignment_of(expr).is_some_and(|it| it.targets[0].is_subscript_expr())
             && self.names.optional.contains(name)
+    }
+
+    fn is_optional_entry(&self, value: &Expr) -> bool {
+        let is_entry = self.parents.last().is_some_and(|it| it.is_dict_expr());
+        is_entry && self.slot(value).label().is_some_and(|key| self.names.is_optional_variant(key))
     }
 
     /// A dictionary of classes or functions offers a choice.

@@ -38,6 +38,10 @@ pub enum Fact {
     AnnotationsAreChecked,
     /// Data moves to the device if a flag of this name is on.
     MoveBehind(Word),
+    /// `.cuda()` is called on the word of this option alone.
+    TrustedSwitch(Word),
+    /// Something asks whether there is a GPU, and may turn such an option off.
+    GpuIsAskedFor,
 }
 
 impl Fact {
@@ -53,6 +57,7 @@ impl Fact {
         match self {
             Self::WideSample(_) | Self::TrainerMovesBatches => Some(Self::OwnCollation),
             Self::DataParallel => Some(Self::MovesOwnInput),
+            Self::TrustedSwitch(_) => Some(Self::GpuIsAskedFor),
             _ => None,
         }
     }

@@ -19,6 +19,7 @@ pub mod offers;
 pub mod options;
 pub mod outline;
 mod reader;
+mod results;
 pub mod slot;
 mod statements;
 pub mod syntax;

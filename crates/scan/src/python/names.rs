@@ -102,6 +102,11 @@ impl<'a> Names<'a> {
         }
     }
 
+    /// A word such as `softmax-xformers` stands for a variant that the file picks where that optional import worked.
+    pub fn is_optional_variant(&self, word: &str) -> bool {
+        word.contains('-') && word.split('-').any(|part| self.optional.contains(part))
+    }
+
     /// The full dotted name of `expr`, if it starts from an import.
     pub fn qualified(&self, expr: &Expr) -> Option<String> {
         match expr {

@@ -70,7 +70,11 @@ impl<'a> Reader<'a> {
         for item in table {
             let arm = self.new_block(Block::default());
             self.locate(arm, item);
-            self.within(choice, |reader| reader.link(arm, Gate::Always));
+            let is_optional =
+                item.key.as_ref().and_then(string).is_some_and(|it| self.names.is_optional_variant(it));
+            self.within(choice, |reader| {
+                reader.link(arm, if is_optional { Gate::IfInstalled } else { Gate::Always })
+            });
             self.within(arm, |reader| parts(&item.value).iter().for_each(|part| reader.follow(part, member)));
             offer.arms.extend(item.key.as_ref().and_then(string).map(|word| (word.to_lowercase(), arm)));
         }
@@ -94,7 +98,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn definition_named(&self, name: &Expr) -> Option<BlockId> {
+    pub(super) fn definition_named(&self, name: &Expr) -> Option<BlockId> {
         match self.names.get(&name.as_name_expr()?.id)?.meaning {
             Meaning::Definition(block) => Some(block),
             _ => None,

@@ -35,7 +35,9 @@ impl<'a> Reader<'a> {
             Some("store_false") => (Some(Scalar::Flag(false)), Scalar::Flag(true)),
             Some(_) => (Some(Scalar::Unknown), Scalar::Unknown),
         };
-        self.outline.defaults.give(option, default.map_or(usual, Scalar::of));
+        let default = default.map_or(usual, Scalar::of);
+        crate::rules::switches::option(self, call, &plain_key(option), &default);
+        self.outline.defaults.give(option, default);
         let alias = |flag: &str, value| Alias { flag: plain_key(flag), option: plain_key(option), value };
         self.outline.aliases.extend(flags().map(|flag| alias(flag, value.clone())));
         if action == Some("BooleanOptionalAction") {

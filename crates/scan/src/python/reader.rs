@@ -52,6 +52,8 @@ pub struct Reader<'a> {
     pub(super) predicates: FxHashMap<&'a str, Truth>,
     /// Likewise for the properties of its classes.
     pub(super) properties: FxHashMap<(BlockId, &'a str), Truth>,
+    /// The functions that return float64.
+    pub(super) results: FxHashMap<BlockId, Value>,
     /// The variables that hold the answer to a test for CUDA, by their source text.
     pub(super) answers: FxHashMap<&'a str, Opening>,
     /// The variables in which the `__getitem__` being read puts a sample together.
@@ -98,6 +100,7 @@ impl<'a> Reader<'a> {
             deferred: Vec::new(),
             predicates: FxHashMap::default(),
             properties: FxHashMap::default(),
+            results: FxHashMap::default(),
             answers: FxHashMap::default(),
             samples: FxHashMap::default(),
             replaced_parts: Vec::new(),

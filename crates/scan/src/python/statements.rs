@@ -249,6 +249,12 @@ impl<'a> Reader<'a> {
             _ if boolean(value) == Some(true) && !self.current().is_conditional && is_switch() => {
                 Value::Test(Truth::Yes)
             }
+            _ if integer(value) == Some(0)
+                && !self.current().is_conditional
+                && last_name(target).is_some_and(|it| it.ends_with("workers")) =>
+            {
+                Value::Test(Truth::No)
+            }
             _ if integer(value) >= Some(0) && last_name(target).is_some_and(holds_device) => Value::Index,
             Value::Unknown if self.is_test(value) => match self.truth(value) {
                 Truth::Unknown => Value::Unknown,

@@ -241,8 +241,10 @@ impl Reader<'_> {
             None if string(left).is_some_and(is_launcher_variable) => self.off_unless_rocm(),
             None if string(right) == Some("1") && self.text(left).contains("FORCE_CUDA") => Truth::No,
             None if self.names.is(right, "sys.modules") => Truth::Installed,
-            None if string(right)
-                .is_some_and(|it| self.names.signs_of_import.contains(&(self.text(left), it))) =>
+            None if string(right).is_some_and(|it| {
+                self.names.signs_of_import.contains(&(self.text(left), it))
+                    || self.names.is_optional_variant(it)
+            }) =>
             {
                 Truth::Installed
             }

@@ -133,7 +133,10 @@ impl Reader<'_> {
                 }
             }
             Expr::BinOp(operation) => self.widest([&*operation.left, &*operation.right]),
-            Expr::Call(call) => self.loader_result(call).unwrap_or_else(|| self.result(call)),
+            Expr::Call(call) => self
+                .loader_result(call)
+                .or_else(|| self.own_result(call))
+                .unwrap_or_else(|| self.result(call)),
             Expr::List(list) if self.are_cpp_files(&list.elts) => Value::CppSources,
             _ => Value::Unknown,
         }

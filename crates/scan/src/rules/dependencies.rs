@@ -105,7 +105,9 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
             hit
         }
         None if names_cuda_build(text) => Hit::new(&CUDA_BUILD, range),
-        None if name == "torch" || name == "pytorch" => old_torch(version, range, target)?,
+        None if matches!(name, "torch" | "pytorch" | "torchvision" | "torchaudio") => {
+            old_torch(name, version, range, target)?
+        }
         None if PLATFORM_PACKAGES.contains(&name) => Hit::new(&PLATFORM, range),
         None => return None,
     };
@@ -136,16 +138,22 @@ fn names_cuda_build(text: &str) -> bool {
         || mentions(text, &["[cuda", "[and-cuda", "pytorch-gpu", ".nvidia.com"])
 }
 
-fn old_torch(version: &str, range: TextRange, target: Target) -> Option<Hit> {
-    let needed = match target {
-        Target::Mps => (1, 12),
-        Target::Rocm => (1, 8),
-        Target::Xpu => (2, 5),
+/// Each release of torchvision and torchaudio asks for one release of torch.
+fn old_torch(name: &str, version: &str, range: TextRange, target: Target) -> Option<Hit> {
+    let (needed, vision, audio) = match target {
+        Target::Mps => ((1, 12), (0, 13), (0, 12)),
+        Target::Rocm => ((1, 8), (0, 9), (0, 8)),
+        Target::Xpu => ((2, 5), (0, 20), (2, 5)),
         Target::Cpu => return None,
+    };
+    let first = match name {
+        "torchvision" => vision,
+        "torchaudio" => audio,
+        _ => needed,
     };
     let detail =
         format!("Support for {} begins with torch {}.{}.", crate::target_name(target), needed.0, needed.1);
-    is_pinned_below(version, needed).then(|| Hit::new(&OLD_TORCH, range).detail(detail))
+    is_pinned_below(version, first).then(|| Hit::new(&OLD_TORCH, range).detail(detail))
 }
 
 fn is_pinned_below(version: &str, needed: (u32, u32)) -> bool {

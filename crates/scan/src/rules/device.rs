@@ -190,10 +190,19 @@ fn whole_string<'e>(reader: &'e Reader, string: &'e Expr) -> &'e Expr {
     reader.parents.iter().rev().take_while(builds_on).last().copied().unwrap_or(string)
 }
 
+/// Only a part whose outcome is known counts: `per_gpu == 8 and world_size == 4` asks for no GPU.
+fn asks_for_gpu(reader: &Reader, test: &Expr) -> bool {
+    if let Expr::BoolOp(chain) = test {
+        return chain.values.iter().any(|part| asks_for_gpu(reader, part));
+    }
+    let counted = test.as_compare_expr().map_or(test, |it| &it.left);
+    reader.truth(test) != Truth::Unknown && mentions(reader.text(test), &["cuda", "gpu"])
+        || reader.counts_gpus(counted)
+}
+
 /// A test that ends the program unless it holds.
 pub fn demand(reader: &mut Reader, test: &Expr, truth: Truth) {
-    let counted = test.as_compare_expr().map_or(test, |it| &it.left);
-    if truth == Truth::No && (mentions(reader.text(test), &["cuda", "gpu"]) || reader.counts_gpus(counted)) {
+    if truth == Truth::No && asks_for_gpu(reader, test) {
         // A test of a tensor mostly stands in front of a kernel, which no other GPU can run.
         let is_probe = |range: &TextRange| mentions(reader.text(range), &["is_available", "device_count"]);
         let opening = reader.opening(test, reader.truth(test) == Truth::No);

@@ -112,10 +112,24 @@ pub fn definition(reader: &mut Reader, function: &StmtFunctionDef) -> bool {
             _ => continue,
         };
         let range = decorator.range().cover(function.name.range());
-        reader.report(Hit::new(rule, range).tie(Tie::Required));
+        let mut hit = Hit::new(rule, range).tie(Tie::Required);
+        if holds_ptx(reader.text(function)) {
+            hit = hit.impact(Blocks).detail("It holds inline PTX, which only NVIDIA's GPUs run.");
+        }
+        reader.report(hit);
         return true;
     }
     false
+}
+
+/// PTX gives each instruction a type, as in `tanh.approx.f32`, where AMD's assembly has `v_exp_f32`.
+fn holds_ptx(kernel: &str) -> bool {
+    kernel.contains("inline_asm_elementwise(")
+        && mentions(
+            kernel,
+            &[".f32 ", ".f16 ", ".f16x2 ", ".bf16x2 ", ".b32 ", ".u32 ", ".s32 ", ".b64 ", ".u64 "],
+        )
+        && !mentions(kernel, &["hip", "amd"])
 }
 
 /// A decorator runs where its function is defined, whether or not anything calls that.
@@ -200,7 +214,9 @@ fn run_time_build(reader: &mut Reader, call: &ExprCall, is_inline: bool) {
     if names_cuda || !lists_every_source {
         let tie = if follows_device { Tie::Missing } else { tie_of_cuda_source(reader.target) };
         let when = if names_cuda { When::Always } else { When::HasCudaSource };
-        reader.report(Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(when));
+        reader.report(
+            Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(when).note_if(follows_device && !names_cuda),
+        );
     }
 }
 

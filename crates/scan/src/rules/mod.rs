@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod batches;
+pub mod configs;
 pub mod dependencies;
 pub mod device;
 pub mod device_names;
@@ -17,6 +18,7 @@ pub mod operators;
 pub mod precision;
 pub mod scripts;
 pub mod settings;
+pub mod switches;
 pub mod system;
 pub mod tensor_types;
 pub mod transfers;
@@ -125,6 +127,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
 }
 
 pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
+    switches::name(reader, name);
     if name.starts_with("torch") || name.starts_with("numpy.") {
         device::name(reader, name);
         transfers::name(reader, expr, name);
@@ -202,6 +205,7 @@ pub fn choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth) -
 pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     fallbacks::branch(reader, branch);
     precision::branch(reader, branch);
+    switches::branch(reader, branch);
 }
 
 /// What depends on the whole file.

@@ -122,7 +122,8 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
     if ["#SBATCH", "#PBS", "#BSUB", "#$ -"].iter().any(|directive| line.starts_with(directive)) {
         return vec![Hit::new(&JOB, range)];
     }
-    let line = line.split(" #").next().unwrap_or(line);
+    // What follows `:?` is the message for a missing argument.
+    let line = [" #", ":?"].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line));
     if line.starts_with('#') || line.starts_with("echo ") || line.starts_with("printf ") {
         return Vec::new();
     }
@@ -134,51 +135,49 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
     let runs =
         |programs: &[&str]| words().any(|word| programs.contains(&word.rsplit('/').next().unwrap_or(word)));
     let starts = |start: &str| line.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
+    let is_image = (starts("from ") || starts("from:") || starts("arg base"))
+        && mentions(line, &["nvidia/", "nvcr.io", "cuda", "-gpu"]);
+    if is_image || runs(&["nvidia-docker"]) || line.contains("docker") && line.contains("--gpus") {
+        return vec![Hit::new(&CONTAINER, range)];
+    }
+    let found = |applies: bool, rule| applies.then(|| Hit::new(rule, range));
+    let noted = |applies: bool, rule| found(applies, rule).map(|hit| hit.impact(Note));
     let mut options =
         words().zip(words().skip(1)).filter_map(|(key, value)| Some((key.strip_prefix("--")?, value)));
-    if let Some(hit) = options.find_map(|(key, value)| settings::feature(key, value, range, target)) {
-        return vec![hit];
-    }
-    let is_cuda_image = mentions(line, &["nvidia/", "nvcr.io", "cuda", "-gpu"]);
-    let rule = match () {
-        () if (starts("from ") || starts("from:") || starts("arg base")) && is_cuda_image => &CONTAINER,
-        () if runs(&["nvidia-docker"]) || line.contains("docker") && line.contains("--gpus") => &CONTAINER,
-        () if runs(&["nvcc", "nvidia-smi", "nsys", "nvprof", "NVCC"]) => &TOOL,
-        () if mentions(line, &["-lcuda", "-lcublas", "-lcudnn"]) => &TOOL,
-        () if runs(&["sbatch", "srun", "salloc", "scontrol", "qsub", "bsub"]) || starts("module load") => {
-            &system::SCHEDULER
-        }
-        () if runs(&[
-            "torchrun",
-            "torch.distributed.launch",
-            "torch.distributed.run",
-            "mpirun",
-            "deepspeed",
-        ]) =>
-        {
-            &JOB
-        }
-        () if line.contains("device") && words().any(|word| device_kind(word) == Some("cuda")) => {
-            &device::DEVICE
-        }
-        () if line.contains("CUDA_VISIBLE_DEVICES") => &settings::VARIABLE,
-        () if words().any(|word| word.starts_with("--") && settings::is_gpu_option(word)) => {
-            &settings::GPU_OPTION
-        }
-        () if words().any(|word| matches!(word, "--fp16" | "--bf16" | "--amp" | "--mixed_precision")) => {
-            &precision::MIXED
-        }
-        () if mentions(line, &["cuda_home", "cuda_arch", "/usr/local/cuda", "force_cuda"]) => {
-            return vec![Hit::new(&TOOL, range).impact(Note)];
-        }
-        () if words().any(system::is_cluster_path)
-            && line.starts_with(|c: char| !c.is_uppercase() || line.contains('=')) =>
-        {
-            return vec![Hit::new(&system::PATH, range).impact(Note)];
-        }
-        () => return Vec::new(),
-    };
-    vec![Hit::new(rule, range)]
+    let is_path = words().any(system::is_cluster_path)
+        && line.starts_with(|c: char| !c.is_uppercase() || line.contains('='));
+    // A job comes last, because it takes in the lines that continue it.
+    let hits = [
+        options.find_map(|(key, value)| settings::feature(key, value, range, target)),
+        found(
+            runs(&["nvcc", "nvidia-smi", "nsys", "nvprof", "NVCC"])
+                || mentions(line, &["-lcuda", "-lcublas", "-lcudnn"]),
+            &TOOL,
+        )
+        .or(noted(mentions(line, &["cuda_home", "cuda_arch", "/usr/local/cuda", "force_cuda"]), &TOOL)),
+        found(
+            line.contains("device") && words().any(|word| device_kind(word) == Some("cuda")),
+            &device::DEVICE,
+        ),
+        found(line.contains("CUDA_VISIBLE_DEVICES"), &settings::VARIABLE).or(found(
+            words().any(|word| word.starts_with("--") && settings::is_gpu_option(word)),
+            &settings::GPU_OPTION,
+        )),
+        found(
+            words().any(|word| matches!(word, "--fp16" | "--bf16" | "--amp" | "--mixed_precision")),
+            &precision::MIXED,
+        ),
+        noted(is_path, &system::PATH),
+        found(
+            runs(&["sbatch", "srun", "salloc", "scontrol", "qsub", "bsub"]) || starts("module load"),
+            &system::SCHEDULER,
+        )
+        .or(found(
+            runs(&["torchrun", "torch.distributed.launch", "torch.distributed.run", "mpirun", "deepspeed"]),
+            &JOB,
+        )),
+    ];
+    hits.into_iter().flatten().collect()
 }
 
 /// What follows `pip install` or `conda install`.

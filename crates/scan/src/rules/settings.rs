@@ -1,23 +1,20 @@
-//! Settings that choose a device from afar: arguments of trainers, configuration files and variables.
-
-use std::sync::LazyLock;
+//! Settings that choose a device from afar: arguments of trainers, options and variables.
 
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{DeviceCall, NvidiaLibrary};
 use portproof_model::scan::Impact::{Blocks, Note};
-use regex::Regex;
+
 use ruff_python_ast::{Expr, ExprCall, ExprIf};
 use ruff_text_size::{Ranged, TextRange};
 
-use super::{Impacts, Rule, dependencies, device, distributed, edits, precision, python, system};
+use super::{Impacts, Rule, device, edits, precision, python, system};
 use crate::choices::plain_key;
-use crate::files::Source;
+
 use crate::hit::{Hit, Tie};
 use crate::python::Reader;
 use crate::python::slot::Slot;
 use crate::python::syntax::{keyword, last_name, mentions, string as literal};
 use crate::python::truth::Truth;
-use crate::tables;
 
 pub const RULES: &[&Rule] = &[&TRAINER, &FEATURE, &GPU_OPTION, &VARIABLE];
 
@@ -74,7 +71,13 @@ pub fn is_gpu_option(name: &str) -> bool {
 }
 
 /// `value` is the setting as written, without quotes.
-fn setting(key: &str, value: &str, for_trainer: bool, range: TextRange, target: Target) -> Option<Hit> {
+pub(super) fn setting(
+    key: &str,
+    value: &str,
+    for_trainer: bool,
+    range: TextRange,
+    target: Target,
+) -> Option<Hit> {
     let value = value.to_ascii_lowercase();
     let number = value.parse::<i32>().ok();
     let is_on = value == "true";
@@ -128,9 +131,10 @@ fn setting(key: &str, value: &str, for_trainer: bool, range: TextRange, target: 
     }
 }
 
-/// An option of a command that selects CUDA kernels.
+/// An option of a command that selects CUDA kernels, or TF32.
 pub fn feature(key: &str, value: &str, range: TextRange, target: Target) -> Option<Hit> {
-    setting(&plain_key(key), value, false, range, target).filter(|hit| hit.is(&FEATURE))
+    setting(&plain_key(key), value, key == "tf32", range, target)
+        .filter(|hit| hit.is(&FEATURE) || hit.is(&precision::TF32))
 }
 
 /// The default of an option that a script with Lightning's trainer offers.
@@ -159,6 +163,10 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
     let callee = last_name(&call.func).unwrap_or_default();
     if callee == "enable_xformers_memory_efficient_attention" {
         reader.report(Hit::new(&FEATURE, edits::from_method_name(call)));
+    }
+    if matches!(callee, "DDPStrategy" | "DDPPlugin" | "FSDPStrategy" | "DeepSpeedStrategy") {
+        let may_be_passed_over = reader.current().is_conditional || reader.target == Target::Cpu;
+        reader.report(Hit::new(&TRAINER, &*call.func).note_if(may_be_passed_over));
     }
     let for_trainer = callee.ends_with("Trainer")
         || callee.ends_with("TrainingArguments")
@@ -234,62 +242,4 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
 
 fn names_cuda_in_command(text: &str) -> bool {
     text.contains("device=cuda") || text.contains("--device cuda")
-}
-
-/// Each line, or each of its entries where JSON was written on one line.
-fn entries(source: &Source) -> impl Iterator<Item = (TextRange, &str)> {
-    source.lines().flat_map(|(range, line)| {
-        let is_packed = line.starts_with(['{', '[']) || line.contains(": {") && !line.contains(['#', '$']);
-        line.split(move |c| is_packed && "{},".contains(c)).map(move |entry| (range, entry))
-    })
-}
-
-/// YAML, JSON, TOML, INI and Gin, entry by entry.
-pub fn config(source: &Source, target: Target) -> Vec<Hit> {
-    static PAIR: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^[\s\-{]*["']?(?:override )?(?:\w+\.)*([A-Za-z_/]+)["']?\s*[:=]\s*["']?(\[[^\]]*\]|[A-Za-z0-9_:.\-]+(?:\$\{[^}]*\})?)["']?\s*,?\s*\}?\s*(#.*)?$"#)
-            .expect("a valid pattern")
-    });
-    let for_trainer = mentions(&source.text, &["trainer", "lightning"]);
-    let check = |(range, line): (TextRange, &str)| {
-        let written =
-            line.split_once([':', '=']).map(|(_, value)| value.trim_start_matches([' ', '"', '\'']));
-        if written.is_some_and(system::is_cluster_path) && !line.trim_start().starts_with('#') {
-            return Some(Hit::new(&system::PATH, range).impact(Note));
-        }
-        let (key, value) =
-            PAIR.captures(line).map(|pair| (pair[1].to_ascii_lowercase(), pair[2].to_owned()))?;
-        match (key.as_str(), value.split(':').next()?) {
-            (_, "cuda") if key.contains("device") => Some(Hit::new(&device::DEVICE, range)),
-            ("_target_", name) if let Some(package) = tables::package_of_module(name) => {
-                dependencies::package_hit(&dependencies::IMPORT, package, range, target)
-                    .map(|hit| hit.tie(Tie::Editable))
-            }
-            (_, "nccl") => Some(Hit::new(&distributed::NCCL, range)),
-            ("runtime" | "driver", "nvidia") => Some(Hit::new(&super::scripts::CONTAINER, range)),
-            _ if mentions(&value, &["slurm"]) => Some(Hit::new(&system::SCHEDULER, range).impact(Note)),
-            _ => setting(&key, &value, for_trainer, range, target),
-        }
-    };
-    let is_relevant = for_trainer
-        || [" /", "\"/", "'/", "=/"].iter().any(|start| source.text.contains(start))
-        || mentions(
-            &source.text,
-            &[
-                "cuda",
-                "cupy",
-                "gpu",
-                "dtype",
-                "nccl",
-                "nvidia",
-                "flash_att",
-                "8bit",
-                "4bit",
-                "slurm",
-                "_target_",
-                "liger",
-                "fp8",
-            ],
-        );
-    if is_relevant { entries(source).filter_map(check).collect() } else { Vec::new() }
 }

@@ -6,6 +6,7 @@ use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::Ranged;
 
 use super::{Impacts, Rule, python};
+use crate::formula::Scalar;
 use crate::hit::Hit;
 use crate::python::Reader;
 use crate::python::syntax::{after_each, has_unpacking, integer, keyword, last_name, mentions, method};
@@ -72,9 +73,19 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
             _ => false,
         };
         if is_fragile {
-            reader.report(Hit::new(&FRAGILE_TEST, expr));
+            reader.report(
+                Hit::new(&FRAGILE_TEST, expr).note_if(package == "torch" && asks_for_first_series(reader)),
+            );
         }
     }
+}
+
+/// `float(version[:3]) >= 1.3` comes out right for every torch 2, however its digits are cut.
+fn asks_for_first_series(reader: &Reader) -> bool {
+    let [.., Expr::Compare(test), Expr::Call(_), Expr::Subscript(_)] = reader.parents[..] else {
+        return false;
+    };
+    test.comparators.iter().all(|limit| matches!(Scalar::of(limit), Scalar::Number(it) if it <= 2.0))
 }
 
 pub fn call(reader: &mut Reader, expr: &Expr, call: &ExprCall, name: &str) {

@@ -11,6 +11,7 @@ use crate::python::names::Meaning;
 use crate::python::outline::MAIN;
 use crate::python::slot::Slot;
 use crate::python::syntax::{self, is_off, keyword, last_name};
+use crate::python::truth::Truth;
 use crate::python::value::Value;
 
 pub const UNGUARDED_MAIN: Rule = Rule {
@@ -55,7 +56,7 @@ pub const STATE: Rule = Rule {
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let callee = last_name(&call.func).unwrap_or_default();
     let has_workers = match keyword(call, "num_workers") {
-        Some(workers) => !is_off(workers),
+        Some(workers) => !is_off(workers) && reader.value(workers) != Value::Test(Truth::No),
         None if callee == "DataLoader" => syntax::has_unpacking(call) && reader.has_worker_options,
         None => name.contains("multiprocessing.") && matches!(callee, "Pool" | "Process" | "spawn"),
     };
@@ -112,7 +113,11 @@ pub fn lambda(reader: &mut Reader, expr: &Expr) {
                     .any(|call| last_name(&call.func) == Some("Compose"));
     let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")
         && !syntax::has_unpacking(call) && keyword(call, "num_workers").is_none_or(is_off));
-    if is_sent && !is_single_process {
+    // torchvision's transforms, and their many copies, make these anew for each sample.
+    let is_used_at_once = reader
+        .function
+        .is_some_and(|it| matches!(it.name.as_str(), "get_params" | "__call__" | "__getitem__"));
+    if is_sent && !is_single_process && !is_used_at_once {
         reader.report(Hit::new(&LAMBDA, expr).when(When::LoadersHaveWorkers));
     }
 }

@@ -133,3 +133,26 @@ for x, y in loader:
         "class Net:\n    def forward(self, x):\n        x = x.to(device)\nnn.DataParallel(Net())\nfor x, y in loader:\n    model(x)",
     );
 }
+
+#[test]
+fn float64_comes_out_of_the_files_own_functions() {
+    crate::check(
+        "def grid(n):
+    points = np.zeros((n, 2))
+    points[:, 0] = 1
+    return points
+def narrowed(n, small):
+    points = np.zeros(n)
+    if small:
+        points = points.astype(np.float32)
+    return points
+class Net:
+    def forward(self):
+        return self.table().to(device)  # -> float64-transfer
+    def table(self):
+        return torch.from_numpy(np.linspace(0, 1))
+torch.from_numpy(grid(3)).to(device)  # -> float64-transfer
+torch.from_numpy(grid(3)).float().to(device)
+torch.from_numpy(narrowed(3, True)).to(device)",
+    );
+}

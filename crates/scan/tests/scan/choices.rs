@@ -399,3 +399,40 @@ fn the_advice_takes_only_setup_py_itself_for_a_build_script() {
     let advice = scan(&[train, optional, ("tools/export.py", "import torch, tensorrt\nexport()")]).advice;
     assert!(advice.contains("no caller in sight: model_setup.py. A run"), "{advice}");
 }
+
+#[test]
+fn a_table_of_modules_is_chosen_from_by_their_names() {
+    for (model, needs_cuda) in [("Scan", true), ("Linear", false)] {
+        let readme = format!("python run.py --model {model}");
+        let scan = crate::scan(&[
+            ("README.md", &readme),
+            ("run.py", "import torch, exp\nif __name__ == '__main__':\n    exp.Exp()"),
+            (
+                "exp.py",
+                "from models import Scan, Linear\nclass Exp:\n    def __init__(self):\n        self.all = {'Scan': Scan, 'Linear': Linear}",
+            ),
+            ("models/Scan.py", "class Model:\n    def forward(self):\n        import mamba_ssm"),
+            ("models/Linear.py", "class Model:\n    def forward(self): ..."),
+        ]);
+        assert_eq!(scan.route == portproof_model::scan::Route::CudaRequired, needs_cuda, "{model}");
+    }
+}
+
+#[test]
+fn a_registry_may_take_the_name_under_any_keyword() {
+    let models = "@BUILDERS.register_with_name(module_name='wkv')
+def build():
+    return Net()
+class Net:
+    def forward(self, x, train=True):
+        if train:
+            import mamba_ssm
+        else:
+            pass";
+    for (name, needs_cuda) in [("wkv", true), ("other", false)] {
+        let config = format!("model_name: {name}");
+        let train = ("train.py", "import torch, models\nif __name__ == '__main__':\n    run()");
+        let scan = crate::scan(&[("a.yaml", &config), train, ("models.py", models)]);
+        assert_eq!(scan.route == portproof_model::scan::Route::CudaRequired, needs_cuda, "{name}");
+    }
+}

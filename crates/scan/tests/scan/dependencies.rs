@@ -148,3 +148,14 @@ rasterizer @ git+https://example.org/a/diff-gaussian-rasterization.git # -> nvid
 flash-attn; 'linux' in sys_platform",
     );
 }
+
+#[test]
+fn a_companion_of_torch_pins_it_too() {
+    let pins = "torchvision==0.12.0 # -> old-torch\ntorchaudio==0.11 # -> old-torch\ntorchvision==0.13\ntorchaudio>=0.8";
+    crate::check_for(Target::Mps, "requirements.txt", pins);
+    crate::check_for(
+        Target::Xpu,
+        "requirements.txt",
+        "torchvision==0.19.1 # -> old-torch\ntorchvision==0.20",
+    );
+}

@@ -393,3 +393,13 @@ sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])";
 fn a_cupy_backend_is_an_option_for_cuda() {
     check("Node(backend='cupy')  # -> cuda-feature\nNode(backend='torch')");
 }
+
+#[test]
+fn ptx_ties_a_triton_kernel_to_nvidia() {
+    for (assembly, mark) in [("tanh.approx.f32 $0, $1;", "# -> triton-kernel"), ("v_exp_f32 $0, $1", "")] {
+        let kernel = format!(
+            "import triton\n@triton.jit {mark}\ndef f(x):\n    tl.inline_asm_elementwise('{assembly}')"
+        );
+        check_for(Target::Rocm, "train.py", &kernel);
+    }
+}

@@ -298,3 +298,19 @@ fn the_default_tensor_type_holds_only_in_the_scripts_that_set_it() {
     let found = alarms(&scan(&[("train.py", &train), ("plot.py", make)]));
     assert_eq!(found, ["train.py:1 cuda-default-type", "train.py:2 default-type-constructor"]);
 }
+
+#[test]
+fn a_stand_in_for_old_torch_does_not_hide_mixed_precision() {
+    check(
+        "try:
+    from torch.cuda.amp import GradScaler
+except:
+    class GradScaler: ...
+scaler = GradScaler()  # -> cuda-amp",
+    );
+}
+
+#[test]
+fn any_gaussian_rasterizer_is_a_cuda_extension() {
+    check("import gaussian_semantic_rasterization  # -> extension-import\nimport rasterio, gaussian_blur");
+}

@@ -10,12 +10,14 @@ mod extensions;
 mod findings;
 mod forks;
 mod handovers;
+mod harmless;
 mod idioms;
 mod notebooks;
 mod patches;
 mod properties;
 mod reference;
 mod routes;
+mod settings;
 mod switches;
 mod widening;
 

@@ -206,3 +206,26 @@ fn a_linked_file_is_not_written_through() {
     let patch = apply(folder.path(), true).patch;
     assert_eq!((patch.files.len(), patch.left.len()), (0, 1));
 }
+
+#[test]
+fn a_helper_that_is_there_keeps_its_text_and_gets_what_it_lacks() {
+    let own = "import torch\r\n\r\ndef kind():\r\n    return 'cpu'  # mine\r\npick = kind";
+    let folder = project(&[("portproof_device.py", own), ("a.py", "import torch\nx.cuda()\n")]);
+    let helper = || std::fs::read_to_string(folder.path().join("portproof_device.py")).unwrap();
+    apply(folder.path(), false);
+    assert_eq!(helper(), own);
+
+    write(folder.path(), "b.py", "import torch\ntorch.cuda.synchronize()\n");
+    apply(folder.path(), false);
+    let added = helper().strip_prefix(own).unwrap().to_owned();
+    let heads = added.split("\r\n").filter(|line| line.starts_with(char::is_alphabetic));
+    let heads: Vec<&str> = heads.filter_map(|line| line.split('(').next()).collect();
+    assert_eq!(heads, ["from typing import Any", "def _call", "def synchronize"]);
+}
+
+#[test]
+fn a_broken_helper_is_refused() {
+    let folder = project(&[("portproof_device.py", "def pick(:"), ("a.py", "import torch\nx.cuda()\n")]);
+    let refusal = portproof_scan::draft_patch(folder.path(), Target::Mps, None, false).err().unwrap();
+    assert_eq!(refusal.code, "unusable_helper");
+}

@@ -1,0 +1,132 @@
+//! Configuration files, entry by entry.
+
+use std::sync::LazyLock;
+
+use portproof_model::Target;
+use portproof_model::scan::Impact::Note;
+use regex::Regex;
+use ruff_text_size::TextRange;
+
+use super::settings::setting;
+use super::{dependencies, device, distributed, system};
+use crate::files::Source;
+use crate::hit::{Hit, Tie};
+use crate::python::syntax::mentions;
+use crate::tables;
+
+const TRAINER_WORDS: &[&str] = &["trainer", "lightning", "fabric", "training_arg"];
+/// A JSON file with more holds data, such as a tokenizer's words, and its keys may be anything.
+const MOST_ENTRIES: usize = 10_000;
+
+pub fn is_data(path: &str, source: &Source) -> bool {
+    path.ends_with(".json") && memchr::memchr_iter(b':', source.text.as_bytes()).count() > MOST_ENTRIES
+}
+
+/// Follows a file's sections, to tell which entries a trainer gets.
+#[derive(Default)]
+struct Sections {
+    /// The least indentation of a line inside the trainer's section, while that lasts.
+    inside: Option<usize>,
+    /// A header such as `[trainer]` holds until the next one.
+    is_under_header: bool,
+}
+
+impl Sections {
+    fn start_line(&mut self, line: &str) {
+        let text = line.trim_start();
+        if text.starts_with('[') && !text.contains([':', '=', '{']) {
+            self.is_under_header = mentions(text, TRAINER_WORDS);
+        } else if !text.is_empty() && !text.starts_with('#') {
+            self.inside = self.inside.filter(|&least| indentation(line) >= least);
+        }
+    }
+
+    fn is_for_trainer(&mut self, line: &str, entry: &str) -> bool {
+        let (key, value) =
+            entry.split('#').next().and_then(|it| it.split_once([':', '='])).unwrap_or_default();
+        let (value, names_trainer) = (value.trim(), mentions(key, TRAINER_WORDS));
+        if names_trainer && (value.is_empty() || value.starts_with(['{', '&', '!'])) {
+            self.inside.get_or_insert(indentation(line) + 1);
+        } else if mentions(key, &["_target_", "class_path"])
+            && mentions(value, &["trainer", "trainingarguments"])
+        {
+            self.inside.get_or_insert(indentation(line));
+        }
+        names_trainer || self.is_under_header || self.inside.is_some()
+    }
+}
+
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
+
+/// The line, or each of its entries where JSON was written on one line.
+fn entries(line: &str) -> impl Iterator<Item = &str> {
+    let is_packed = line.starts_with(['{', '[']) || line.contains(": {") && !line.contains(['#', '$']);
+    line.split(move |c| is_packed && "{},".contains(c))
+}
+
+/// YAML, JSON, TOML, INI and Gin.
+pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
+    static PAIR: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^[\s\-{]*["']?(?:override )?(?:\w+\.)*([A-Za-z_/]+)["']?\s*[:=]\s*["']?(\[[^\]]*\]|[A-Za-z0-9_:.\-]+(?:\$\{[^}]*\})?)["']?\s*,?\s*\}?\s*(#.*)?$"#)
+            .expect("a valid pattern")
+    });
+    // A flat file may be handed to the trainer whole, and then has keys that nothing else takes.
+    let is_all_for_trainer = mentions(path, &["trainer"])
+        || mentions(
+            &source.text,
+            &["check_val_every_n_epoch", "accumulate_grad_batches", "per_device_train_batch_size"],
+        );
+    let check = |range: TextRange, line: &str, for_trainer: bool| {
+        let written =
+            line.split_once([':', '=']).map(|(_, value)| value.trim_start_matches([' ', '"', '\'']));
+        if written.is_some_and(system::is_cluster_path) && !line.trim_start().starts_with('#') {
+            return Some(Hit::new(&system::PATH, range).impact(Note));
+        }
+        let (key, value) =
+            PAIR.captures(line).map(|pair| (pair[1].to_ascii_lowercase(), pair[2].to_owned()))?;
+        match (key.as_str(), value.split(':').next()?) {
+            (_, "cuda") if key.contains("device") => Some(Hit::new(&device::DEVICE, range)),
+            ("_target_", name) if let Some(package) = tables::package_of_module(name) => {
+                dependencies::package_hit(&dependencies::IMPORT, package, range, target)
+                    .map(|hit| hit.tie(Tie::Editable))
+            }
+            (_, "nccl") => Some(Hit::new(&distributed::NCCL, range)),
+            ("runtime" | "driver", "nvidia") => Some(Hit::new(&super::scripts::CONTAINER, range)),
+            _ if mentions(&value, &["slurm"]) => Some(Hit::new(&system::SCHEDULER, range).impact(Note)),
+            _ => setting(&key, &value, for_trainer, range, target),
+        }
+    };
+    let is_relevant = is_all_for_trainer
+        || mentions(&source.text, TRAINER_WORDS)
+        || [" /", "\"/", "'/", "=/"].iter().any(|start| source.text.contains(start))
+        || mentions(
+            &source.text,
+            &[
+                "cuda",
+                "cupy",
+                "gpu",
+                "dtype",
+                "nccl",
+                "nvidia",
+                "flash_att",
+                "8bit",
+                "4bit",
+                "slurm",
+                "_target_",
+                "liger",
+                "fp8",
+            ],
+        );
+    let (mut hits, mut sections) = (Vec::new(), Sections::default());
+    for (range, line) in source.lines().filter(|_| is_relevant) {
+        sections.start_line(line);
+        for entry in entries(line) {
+            let for_trainer =
+                sections.is_for_trainer(line, entry) || is_all_for_trainer && indentation(line) <= 4;
+            hits.extend(check(range, entry, for_trainer));
+        }
+    }
+    hits
+}

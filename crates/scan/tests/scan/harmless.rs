@@ -1,0 +1,60 @@
+//! Lines that look like an alarm's, each beside one that deserves it.
+
+use portproof_model::Target;
+
+use crate::{check, check_for};
+
+#[test]
+fn workers_and_lambdas_that_never_meet() {
+    check(
+        "num_workers = 0
+DataLoader(data, num_workers=num_workers)
+more_workers = 2
+DataLoader(data, num_workers=more_workers)  # -> spawn-unguarded-main
+class Jitter:
+    def __init__(self):
+        self.change = Lambda(lambda x: x)  # -> spawn-lambda
+    def get_params(self):
+        return Lambda(lambda x: x)",
+    );
+}
+
+#[test]
+fn a_variant_that_is_named_after_an_optional_package() {
+    let attention = |word: &str, mark: &str| {
+        format!(
+            "try:
+    import xformers.ops, xformers
+except ImportError:
+    pass
+class Fast:
+    def forward(self):
+        xformers.ops.memory_efficient_attention() {mark}
+class Block:
+    MODES = {{'softmax': Plain, '{word}': Fast}}
+    def __init__(self, kind):
+        self.MODES[kind]()
+        if kind == '{word}':
+            Fast()
+Block()"
+        )
+    };
+    check(&attention("softmax-xformers", ""));
+    check(&attention("fast", "# -> kernel-call"));
+}
+
+#[test]
+fn a_version_test_that_every_new_torch_passes() {
+    check(
+        "import torch, torchvision
+a = float(torch.__version__[:3]) >= 1.3
+b = float(torch.__version__[:3]) >= 2.4  # -> fragile-version-test
+c = float(torchvision.__version__[:3]) < 0.7  # -> fragile-version-test",
+    );
+}
+
+#[test]
+fn words_that_ask_for_nothing() {
+    check("assert per_gpu_batch == 8 and world_size == 4\nassert n_gpu > 0 and ready  # -> cuda-demanded");
+    check_for(Target::Mps, "go.sh", "CELL=${1:?usage: sbatch go.sh CELL}\nsbatch job.sh # -> scheduler");
+}

@@ -1,0 +1,74 @@
+//! Options, configuration files and commands.
+
+use portproof_model::Target;
+
+use crate::{alarms, check, check_for, patches, project, scan, scan_folder};
+
+#[test]
+fn a_trainers_settings_are_known_by_their_section() {
+    for (path, text) in [
+        (
+            "a.yaml",
+            "data:\n  devices: 4\ntrainer:\n\n  # ours\n  devices: 4 # -> trainer-device\nsensors:\n  devices: 9",
+        ),
+        ("a.yaml", "fit:\n  _target_: lightning.Trainer\n  devices: 4 # -> trainer-device\ndevices: 4"),
+        ("a.yaml", "# for the trainer\ndevices: 4"),
+        ("a.yaml", "accumulate_grad_batches: 2\ndevices: 4 # -> trainer-device"),
+        ("trainer/ddp.yaml", "strategy: ddp # -> trainer-device"),
+        ("a.toml", "[trainer]\ndevices = 4 # -> trainer-device\n[sensors]\ndevices = 4"),
+        ("a.gin", "Trainer.devices = 4 # -> trainer-device\nSensors.devices = 4"),
+    ] {
+        check_for(Target::Mps, path, text);
+    }
+    let packed = |text| alarms(&scan(&[("encoder.json", text)]));
+    assert_eq!(packed(r#"{"trainer": {"devices": 4}}"#), ["encoder.json:1 trainer-device"]);
+    assert_eq!(packed(r#"{"trainer": 3, "devices": 4}"#), [""; 0]);
+}
+
+#[test]
+fn a_long_table_holds_no_settings() {
+    let words = |count| (0..count).map(|it| format!("\"w{it}\": {it},\n")).collect::<String>();
+    let found =
+        |count| scan(&[("words.json", &format!("{{\n{}\"gpu\": 7\n}}", words(count)))]).findings.len();
+    assert_eq!([found(10), found(20_000)], [1, 0]);
+}
+
+#[test]
+fn one_command_may_have_several_faults() {
+    let text = "srun python a.py --device cuda --load_in_4bit True # -> cuda-device cuda-feature scheduler
+torchrun a.py --device cuda:0 # -> cuda-device
+python a.py --tf32 True # -> tf32
+python a.py --tf32 False";
+    check_for(Target::Mps, "run.sh", text);
+}
+
+#[test]
+fn a_switch_that_is_on_by_default_guards_nothing() {
+    for (option, test, fails) in [
+        ("'--cuda', default=True", "args.cuda", true),
+        ("'--cuda', action='store_false'", "args.cuda", true),
+        ("'--no-cuda', action='store_true'", "not args.no_cuda", true),
+        ("'--gpu', default=0", "args.gpu >= 0", true),
+        ("'--gpu', default=0", "args.gpu", false),
+        ("'--gpu', default=-1", "args.gpu >= 0", false),
+        ("'--cuda', action='store_true'", "args.cuda", false),
+        ("'--cuda', default=True", "args.cuda and torch.cuda.is_available()", false),
+    ] {
+        let mark = if fails { "# -> gpu-option" } else { "" };
+        check(&format!("p.add_argument({option}) {mark}\nargs = p.parse_args()\nif {test}:\n    net.cuda()"));
+    }
+    let options = ("options.py", "p.add_argument('--cuda', default=True)");
+    let vetted =
+        "import options\nargs.cuda &= torch.cuda.is_available()\nif args.cuda:\n    net.cuda()\nrun()";
+    assert_eq!(alarms(&scan(&[options, ("train.py", vetted)])), [""; 0]);
+
+    let folder = project(&[options, ("train.py", "import options\nif args.cuda:\n    net.cuda()\nrun()")]);
+    assert_eq!(alarms(&scan_folder(&folder)), ["options.py:1 gpu-option"]);
+    patches::apply(folder.path(), true);
+    assert_eq!(alarms(&scan_folder(&folder)), [""; 0]);
+}
+
+#[test]
+fn a_strategy_for_several_gpus_blocks_unless_it_may_be_passed_over() {
+    check("Fabric(strategy=FSDPStrategy())  # -> trainer-device\nif devices > 1:\n    way = DDPStrategy()");
+}
