@@ -46,6 +46,8 @@ pub struct File {
     pub choices: Vec<Choices>,
     /// The lists of requirements that it has installed with its own.
     pub includes: Vec<String>,
+    /// The single modules that it has installed, outside any package.
+    pub installed_modules: Vec<String>,
     /// Of the extensions that it declares.
     pub build: Build,
     /// It is the project's part of a run that an installed trainer starts.
@@ -73,6 +75,7 @@ impl File {
             operators: Operators::default(),
             choices: Vec::new(),
             includes: Vec::new(),
+            installed_modules: Vec::new(),
             build: Build::NeedsCuda,
             is_plugin: false,
             conditions: OnceLock::new(),
@@ -107,6 +110,9 @@ impl File {
         let source = Source::load(folder, &self.path, self.format)?;
         if self.format != Format::Config {
             self.lines = memchr::memchr_iter(b'\n', source.code().as_bytes()).count() as u64;
+        }
+        if matches!(files::file_name(&self.path), "setup.py" | "setup.cfg" | "pyproject.toml") {
+            self.installed_modules = manifests::listed_modules(&source);
         }
         if self.format.is_python() {
             return self.read_python(folder, &source, target);

@@ -6,14 +6,16 @@ use super::File;
 use super::graph::{Graph, Node};
 use super::imports::WHOLE;
 use super::reach::Ways;
-use crate::files::Format;
+use crate::files::{Format, join, parent};
 use crate::hit::{Fix, Hit};
+use crate::patch::HELPER;
 use crate::python::outline::{BlockId, TOP};
 use crate::rules::transfers::TRANSFER;
 
 pub fn adjust(files: &mut [File], graph: &Graph) {
     respect_own_methods(files);
     respect_import_order(files);
+    respect_listed_modules(files);
     respect_settings(files, graph);
     respect_torchscript(files, graph);
 }
@@ -61,6 +63,27 @@ fn respect_import_order(files: &mut [File]) {
     if files.iter().flat_map(|file| &file.outline.paths).any(|path| path == "isaacgym") {
         let plain = files.iter_mut().filter(|file| !file.outline.traits.uses_torch);
         plain.flat_map(|file| &mut file.hits).for_each(|hit| hold_back(hit, false));
+    }
+}
+
+/// A project that installs single modules by name would leave the helper behind.
+fn respect_listed_modules(files: &mut [File]) {
+    let lists: Vec<(String, Vec<String>)> = files
+        .iter()
+        .filter(|it| !it.installed_modules.is_empty())
+        .map(|it| (parent(&it.path).to_owned(), it.installed_modules.clone()))
+        .collect();
+    for (folder, modules) in lists.iter().filter(|(_, modules)| !modules.iter().any(|it| it == HELPER)) {
+        let is_listed = |file: &&mut File| {
+            modules.iter().any(|it| it == file.stem())
+                && [folder.clone(), join(folder, "src")].iter().any(|it| it == parent(&file.path))
+        };
+        for hit in
+            files.iter_mut().filter(is_listed).flat_map(|file| &mut file.hits).filter(|hit| hit.fix.is_some())
+        {
+            hold_back(hit, false);
+            hit.detail.get_or_insert_with(|| format!("With the fix, add `{HELPER}` to `py-modules`."));
+        }
     }
 }
 

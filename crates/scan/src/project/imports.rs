@@ -258,6 +258,12 @@ impl<'a> Resolver<'a> {
         if let Some(package) = tables::package_of_module(name).filter(|package| !is_own || package.kernel) {
             return Some(Foreign::Package(package));
         }
+        if let Symbol::Absent { rest, .. } = symbol
+            && let Some(package) =
+                rest.iter().filter_map(|it| tables::package_of_module(it)).find(|it| it.kernel)
+        {
+            return Some(Foreign::Package(package));
+        }
         let first = name.split('.').next().unwrap_or(name);
         let is_declared = |(declared, _): &&(String, _)| {
             let mut parts = declared.split('.');

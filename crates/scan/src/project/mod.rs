@@ -18,6 +18,7 @@ mod overall;
 mod pairs;
 mod plugins;
 mod reach;
+mod readme;
 mod requirements;
 mod route;
 mod runs;
@@ -43,7 +44,7 @@ use crate::hit::{Hit, When};
 use crate::rules::system::CASE_CLASH;
 use graph::Graph;
 use imports::Imports;
-use runs::Readme;
+use readme::Readme;
 
 pub struct Project {
     pub folder: PathBuf,

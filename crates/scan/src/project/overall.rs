@@ -5,8 +5,8 @@ use portproof_model::scan::{Impact, Route};
 use rustc_hash::FxHashSet;
 
 use super::builds::Build;
+use super::readme::launchers;
 use super::route::{Judged, deciding, first_few};
-use super::runs::launchers;
 use super::{Placed, Project};
 use crate::files::parent;
 use crate::hit::{Tie, When};
@@ -144,6 +144,11 @@ impl Project {
                 .filter(|it| mention(it).is_some() || launchers(path(it), &self.files).next().is_some())
                 .collect()
         };
+        // Beside the script that bears the project's name, the others are its baselines.
+        let is_namesake = |it: &&Judged| self.readme.is_title_in(self.files[it.file].stem());
+        if started.iter().any(is_namesake) {
+            started.retain(is_namesake);
+        }
         // One command may fit several scripts. It then says nothing against the one that can move.
         started.sort_by_cached_key(|it| (mention(it).unwrap_or(usize::MAX), is_required(it)));
         let lead = usize::from(is_required(started.first()?));

@@ -1,7 +1,7 @@
 //! Projects without a training script, which an installed trainer loads as a plugin.
 
 use super::file::{File, position};
-use super::runs::Readme;
+use super::readme::Readme;
 use crate::files::{Format, ancestors, join};
 
 /// Marks the packages that the README or a shell script hands to the trainer. They stand in for a training script.

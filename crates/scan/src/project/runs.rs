@@ -1,13 +1,12 @@
 //! The runs that a project describes: in its README, its scripts, its configuration files and its defaults.
 
-use std::path::Path;
-
 use rustc_hash::FxHashMap;
 
 use super::File;
-use crate::choices::{self, Choices, Setting};
-use crate::commands;
-use crate::files::{Format, Source, ancestors, ends_in, file_name, parent, shared_folders};
+use super::readme::{Readme, ends_with_path};
+use crate::choices::{Choices, Setting};
+
+use crate::files::{Format, ancestors, file_name, parent, shared_folders};
 use crate::formula::Scalar;
 
 /// Files that one run's settings are gathered from.
@@ -71,10 +70,6 @@ impl<'a> Run<'a> {
     }
 }
 
-fn ends_with_path(path: &str, cited: &str) -> bool {
-    ends_in(path, cited.trim_start_matches(['.', '/']))
-}
-
 /// The value that all give. Where they differ, it is not known which is meant.
 pub(super) fn agreed<'a>(mut given: impl Iterator<Item = Given<'a>>) -> Option<Given<'a>> {
     let (first, path) = given.next()?;
@@ -100,58 +95,6 @@ pub fn for_script<'a>(runs: &[Run<'a>], script: &'a File, picks: &[usize]) -> Ve
         run
     };
     runs.iter().cloned().map(mark).collect()
-}
-
-pub struct Readme {
-    path: String,
-    pub commands: Vec<Choices>,
-    /// The words that follow `-m`.
-    pub modules: Vec<String>,
-}
-
-impl Readme {
-    /// One that cannot be read only leaves every configuration an equal say.
-    pub fn read(folder: &Path) -> Self {
-        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let is_readme = |name: &String| name.to_lowercase().split('.').next() == Some("readme");
-        let path = names.filter(is_readme).min_by_key(|name| (name.len(), name.clone())).unwrap_or_default();
-        let source = Source::load(folder, &path, Format::Config);
-        let read = |source| [commands::read(&source), choices::of_placeholders(&source)].concat();
-        let after_flag = source.iter().flat_map(|source| source.text.split(" -m ").skip(1));
-        let modules = after_flag
-            .filter_map(|rest| rest.split([' ', '`', '\r', '\n']).next())
-            .map(str::to_owned)
-            .collect();
-        Self { commands: source.map(read).unwrap_or_default(), modules, path }
-    }
-
-    /// Whether it names this file, or a shell script that does.
-    pub fn names(&self, path: &str, files: &[File]) -> bool {
-        self.first_mention(path, files).is_some()
-    }
-
-    /// The number of the first command that does.
-    pub fn first_mention(&self, path: &str, files: &[File]) -> Option<usize> {
-        let scripts: Vec<&File> = launchers(path, files).collect();
-        self.commands.iter().position(|command| {
-            cites(command, path, files) || scripts.iter().any(|script| cites(command, &script.path, files))
-        })
-    }
-}
-
-/// The shell scripts that name a file.
-pub fn launchers<'a>(path: &str, files: &'a [File]) -> impl Iterator<Item = &'a File> {
-    let scripts = files.iter().filter(|file| file.format == Format::Shell);
-    scripts.filter(move |script| script.choices.iter().any(|command| cites(command, path, files)))
-}
-
-/// A command may be given from another folder, so its path counts only if some file ends with it.
-fn cites(command: &Choices, path: &str, files: &[File]) -> bool {
-    command.cited.iter().any(|cited| {
-        file_name(cited) == file_name(path)
-            && (ends_with_path(path, cited) || !files.iter().any(|it| ends_with_path(&it.path, cited)))
-    })
 }
 
 pub fn runs<'a>(files: &'a [File], readme: &'a Readme) -> Vec<Run<'a>> {

@@ -245,3 +245,22 @@ fn is_only_an_extra(packages: &[&DeValue], name: &str) -> bool {
     let mut needs = lists.filter_map(|list| list.get_ref().as_array()).flatten();
     needs.any(|need| field(need.get_ref(), "name") == Some(name))
 }
+
+/// The names in `py_modules`, as a list in brackets or, in setup.cfg, as indented lines.
+pub fn listed_modules(source: &Source) -> Vec<String> {
+    let rest = ["py_modules", "py-modules"]
+        .iter()
+        .find_map(|key| source.text.split_once(key)?.1.trim_start().strip_prefix('='));
+    let rest = rest.unwrap_or_default();
+    let list = match rest.trim_start().strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next().into_iter().collect(),
+        None => rest
+            .lines()
+            .enumerate()
+            .take_while(|(at, line)| *at == 0 || line.starts_with([' ', '\t']))
+            .map(|it| it.1)
+            .collect::<Vec<_>>(),
+    };
+    let words = list.into_iter().flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}

@@ -238,3 +238,15 @@ fn a_script_that_reads_yaml_answers_for_the_device_named_there() {
         ["lab/configs/base.yaml:1 cuda-device"]
     );
 }
+
+#[test]
+fn the_script_that_bears_the_projects_name_outvotes_its_baselines() {
+    let plain = "import torch\nif __name__ == '__main__':\n    run()";
+    let needy = format!("import mamba_ssm\n{plain}");
+    for (title, needs_cuda) in [("# [MICCAI 2024] Scan-Net: a study", true), ("# Other work", false)] {
+        let readme = format!("{title}\npython train_cnn.py\npython train_vit.py\npython train_scan_net.py");
+        let scripts = [("train_cnn.py", plain), ("train_vit.py", plain), ("train_scan_net.py", &needy)];
+        let scan = crate::scan(&[&scripts[..], &[("README.md", &readme)]].concat());
+        assert_eq!(scan.route == portproof_model::scan::Route::CudaRequired, needs_cuda, "{title}");
+    }
+}

@@ -422,3 +422,10 @@ fn a_module_is_tied_to_cuda_by_any_build_that_gives_it_a_cuda_source() {
         assert_eq!(scan.route == CudaRequired, needs_cuda, "{build:?} {load}");
     }
 }
+
+#[test]
+fn a_known_kernel_counts_in_the_folder_that_it_was_to_be_cloned_into() {
+    let train = "import torch\nfrom lib.external.PreciseRoIPooling.pytorch import Pool\nPool()";
+    let scan = crate::scan(&[("train.py", train), ("lib/__init__.py", "")]);
+    assert_eq!(scan.route, portproof_model::scan::Route::CudaRequired);
+}

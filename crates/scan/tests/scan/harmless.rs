@@ -58,3 +58,15 @@ fn words_that_ask_for_nothing() {
     check("assert per_gpu_batch == 8 and world_size == 4\nassert n_gpu > 0 and ready  # -> cuda-demanded");
     check_for(Target::Mps, "go.sh", "CELL=${1:?usage: sbatch go.sh CELL}\nsbatch job.sh # -> scheduler");
 }
+
+#[test]
+fn a_class_that_only_names_itself_keeps_its_guards() {
+    check(
+        "class Grid:
+    def forward(self, x):
+        super(Grid, self).forward()
+        if x.is_cuda:
+            y.cuda()
+        z.cuda()  # -> cuda-transfer",
+    );
+}

@@ -314,3 +314,16 @@ scaler = GradScaler()  # -> cuda-amp",
 fn any_gaussian_rasterizer_is_a_cuda_extension() {
     check("import gaussian_semantic_rasterization  # -> extension-import\nimport rasterio, gaussian_blur");
 }
+
+#[test]
+fn a_module_that_is_installed_alone_needs_the_helper_listed_too() {
+    for (manifest, safety) in [
+        (("setup.py", "setup(py_modules=['net'])"), NeedsReview),
+        (("pyproject.toml", "[tool.setuptools]\npy-modules = [\n  \"net\",\n]"), NeedsReview),
+        (("setup.cfg", "[options]\npy_modules =\n    net\nname = portproof_device"), NeedsReview),
+        (("setup.py", "setup(py_modules=['net', 'portproof_device'])"), Safe),
+        (("setup.py", "setup(py_modules=['other'])"), Safe),
+    ] {
+        assert_eq!(fixes(&[manifest, ("net.py", "x.cuda()")]), [Some(safety)], "{manifest:?}");
+    }
+}

@@ -1,0 +1,88 @@
+//! What the README says: the project's name, its commands and the files that those start.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::File;
+use crate::choices::{self, Choices};
+use crate::commands;
+use crate::files::{Format, Source, ends_in, file_name};
+
+pub struct Readme {
+    pub path: String,
+    pub commands: Vec<Choices>,
+    /// The words that follow `-m`.
+    pub modules: Vec<String>,
+    /// The name that its first heading gives the project, as bare letters and digits.
+    title: Option<String>,
+}
+
+impl Readme {
+    /// One that cannot be read only leaves every configuration an equal say.
+    pub fn read(folder: &Path) -> Self {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let is_readme = |name: &String| name.to_lowercase().split('.').next() == Some("readme");
+        let path = names.filter(is_readme).min_by_key(|name| (name.len(), name.clone())).unwrap_or_default();
+        let source = Source::load(folder, &path, Format::Config);
+        let read = |source| [commands::read(&source), choices::of_placeholders(&source)].concat();
+        let after_flag = source.iter().flat_map(|source| source.text.split(" -m ").skip(1));
+        let modules = after_flag
+            .filter_map(|rest| rest.split([' ', '`', '\r', '\n']).next())
+            .map(str::to_owned)
+            .collect();
+        let title = source.as_ref().ok().and_then(|source| title_of(&source.text));
+        Self { commands: source.map(read).unwrap_or_default(), modules, title, path }
+    }
+
+    /// As `train_fastnet.py` is, under the heading "Fast-Net: a faster net".
+    pub fn is_title_in(&self, name: &str) -> bool {
+        self.title.as_ref().is_some_and(|title| bare(name).contains(title))
+    }
+
+    /// Whether it names this file, or a shell script that does.
+    pub fn names(&self, path: &str, files: &[File]) -> bool {
+        self.first_mention(path, files).is_some()
+    }
+
+    /// The number of the first command that does.
+    pub fn first_mention(&self, path: &str, files: &[File]) -> Option<usize> {
+        let scripts: Vec<&File> = launchers(path, files).collect();
+        self.commands.iter().position(|command| {
+            cites(command, path, files) || scripts.iter().any(|script| cites(command, &script.path, files))
+        })
+    }
+}
+
+fn bare(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// Markup and a venue such as `[CVPR 2024]` are no part of it, and a short word could be in any name.
+fn title_of(readme: &str) -> Option<String> {
+    static ASIDE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"<[^>]*>|\[[^\]]*\d\d[^\]]*\]|\([^)]*\)").expect("a valid pattern"));
+    let heading =
+        readme.lines().find(|line| line.starts_with('#') || line.contains("<h1") || line.contains("<h2"))?;
+    Some(bare(ASIDE.replace_all(heading, "").split(':').next()?)).filter(|title| title.len() > 4)
+}
+
+/// The shell scripts that name a file.
+pub fn launchers<'a>(path: &str, files: &'a [File]) -> impl Iterator<Item = &'a File> {
+    let scripts = files.iter().filter(|file| file.format == Format::Shell);
+    scripts.filter(move |script| script.choices.iter().any(|command| cites(command, path, files)))
+}
+
+/// A command may be given from another folder, so its path counts only if some file ends with it.
+fn cites(command: &Choices, path: &str, files: &[File]) -> bool {
+    command.cited.iter().any(|cited| {
+        file_name(cited) == file_name(path)
+            && (ends_with_path(path, cited) || !files.iter().any(|it| ends_with_path(&it.path, cited)))
+    })
+}
+
+pub fn ends_with_path(path: &str, cited: &str) -> bool {
+    ends_in(path, cited.trim_start_matches(['.', '/']))
+}
