@@ -15,11 +15,12 @@ pub const MOST_VALUES: usize = 200;
 #[rustfmt::skip]
 const CHOOSING_KEYS: &[&str] = &[
     "model", "arch", "net", "task", "type", "name", "method", "algo", "backbone", "encoder", "encoding", "decoder", "agent",
-    "trainer", "class", "module", "target", "template",
+    "trainer", "class", "module", "target", "template", "loss", "script",
+    "variant", "mixer",
 ];
 /// Keys whose value is imported, whatever it holds.
 const IMPORTING_KEYS: &[&str] = &["plugin", "imports", "user_dir"];
-const CITED_ENDINGS: &[&str] = &[".yaml", ".yml", ".json", ".toml", ".gin", ".py", ".sh"];
+const CITED_ENDINGS: &[&str] = &[".yaml", ".yml", ".json", ".toml", ".gin", ".txt", ".conf", ".py", ".sh"];
 
 #[derive(Debug, Clone)]
 pub struct Setting {
@@ -43,6 +44,8 @@ pub struct Choices {
     pub cited: Vec<String>,
     /// Every setting by its key, numbers and flags too.
     pub values: Vec<(String, Scalar)>,
+    /// In a command, the script that it starts and the words after that.
+    pub call: Vec<String>,
 }
 
 /// Whether a setting of this name says what is run, as opposed to how fast.
@@ -73,7 +76,11 @@ impl Choices {
         let key = plain_key(key);
         self.cite(value);
         let is_path = value.ends_with(".py") || mentions(&key, IMPORTING_KEYS);
-        let name = if is_path { value.trim_end_matches(".py").trim_matches(['.', '/']) } else { value };
+        let name = if is_path {
+            value.trim_end_matches(".py").trim_matches(['.', '/'])
+        } else {
+            value.trim_start_matches('@')
+        };
         let separators = ['.', ':', '@', if is_path { '/' } else { '.' }];
         let is_word = |part: &str| {
             part.contains(char::is_alphabetic)
@@ -83,6 +90,8 @@ impl Choices {
         let is_wanted = is_path || name.contains(separators) || is_class || is_choosing(&key);
         if is_wanted && name.split(separators).all(is_word) {
             self.settings.push(Setting { key, value: name.replace(separators, ".") });
+        } else if is_choosing(&key) && is_sized_name(value) {
+            self.settings.push(Setting { key, value: value.to_owned() });
         } else if value.contains('$') && mentions(&key, IMPORTING_KEYS) {
             self.settings.push(Setting { key, value: String::new() });
         }
@@ -99,6 +108,13 @@ impl Choices {
     }
 }
 
+/// Such as `DiT-XL/2`, which is no path.
+fn is_sized_name(value: &str) -> bool {
+    value
+        .split_once('/')
+        .is_some_and(|(name, size)| name.starts_with(char::is_alphabetic) && size.parse::<u8>().is_ok())
+}
+
 pub fn plain_key(written: &str) -> String {
     written.trim_start_matches('-').replace('-', "_").to_lowercase()
 }
@@ -107,6 +123,11 @@ pub fn plain_key(written: &str) -> String {
 pub fn of_config(source: &Source, is_python: bool) -> Choices {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?-u)([A-Za-z_][\w-]*)["']?\s*[:=]\s*[\[(]?\s*(["']?)([\w./@:+-]+)"#)
+            .expect("a valid pattern")
+    });
+    // YOLO lists its layers as `- [from, repeats, Class, arguments]`.
+    static LAYER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)^[\s\[-]*\[\s*(?:-?\d+|\[[-\d, ]+\])\s*,\s*\d+\s*,\s*([A-Z]\w*)\s*,")
             .expect("a valid pattern")
     });
     let mut choices = Choices::default();
@@ -128,6 +149,7 @@ pub fn of_config(source: &Source, is_python: bool) -> Choices {
         }
         if !has_setting {
             choices.cite_all(line);
+            LAYER.captures(line).into_iter().for_each(|layer| choices.add("module", &layer[1]));
         }
         if choices.is_full() {
             break;

@@ -11,13 +11,32 @@ use crate::formula::Scalar;
 
 /// Of a shell variable, which could otherwise double on every line.
 const LONGEST_VALUE: usize = 2_000;
+const MOST_ARGUMENTS: usize = 30;
 
 /// One for each command that starts a program or names a file.
 pub fn read(source: &Source) -> Vec<Choices> {
+    read_lines(source.lines().map(|(_, line)| line), Variables::default())
+}
+
+/// The commands of a shell script that is started with `arguments`, which it takes by position or with `getopts`.
+pub fn read_called(script: &Source, arguments: &[String]) -> Vec<Choices> {
+    static OPTION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)(\w)\s*\)\s*(\w+)="?\$\{?OPTARG\}?"?"#).expect("a valid pattern")
+    });
+    let assignment = |option: &Captures| {
+        let given = arguments.windows(2).find(|pair| pair[0].strip_prefix('-') == Some(&option[1]));
+        given.map(|pair| format!("{}={}", &option[2], pair[1])).unwrap_or_default()
+    };
+    let numbered =
+        arguments.iter().zip(1..).map(|(value, number): (_, u32)| (number.to_string(), value.clone()));
+    let variables = Variables(numbered.chain([("@".to_owned(), arguments.join(" "))]).collect());
+    read_lines(OPTION.replace_all(&script.text, assignment).lines(), variables)
+}
+
+fn read_lines<'a>(lines: impl Iterator<Item = &'a str>, mut variables: Variables) -> Vec<Choices> {
     let mut commands = Vec::new();
     let mut joined = String::new();
-    let mut variables = Variables::default();
-    for (_, line) in source.lines().filter(|(_, line)| !line.trim_start().starts_with('#')) {
+    for line in lines.filter(|line| !line.trim_start().starts_with('#')) {
         let line = line.split(" #").next().unwrap_or_default().trim_end();
         joined = joined + " " + line.trim_end_matches('\\');
         let is_in_array = joined.contains("=(") && !joined.contains(')') && joined.len() < LONGEST_VALUE;
@@ -48,7 +67,8 @@ impl Variables {
     /// Replaces `$name`, `${name}`, `${name[@]}` and `${name:-default}` where the value is known.
     fn fill_in(&self, command: &str) -> String {
         static USE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\$(?:\{(?-u:(\w+))(?:\[@\]|:[-=]([^}]*))?\}|(?-u:(\w+)))").expect("a valid pattern")
+            Regex::new(r"\$(?:\{(?-u:(\w+))(?:\[@\]|:[-=]([^}]*))?\}|(?-u:(\w+|@)))")
+                .expect("a valid pattern")
         });
         let mut room = LONGEST_VALUE * 10;
         let value_of = |used: &Captures| {
@@ -112,5 +132,7 @@ fn settings_of(command: &str) -> Choices {
             _ => choices.cite_all(word),
         }
     }
+    let call = words.iter().skip_while(|word| !word.ends_with(".py") && !word.ends_with(".sh"));
+    choices.call = call.take(MOST_ARGUMENTS).map(|&word| word.to_owned()).collect();
     choices
 }

@@ -65,6 +65,10 @@ impl Format {
             }
             (".gitmodules", _) => Self::Submodules,
             (_, "txt" | "in" | "pip") if lists_packages || name.starts_with("reqs") => Self::Requirements,
+            // ConfigArgParse reads such files.
+            (_, "txt") if path.split('/').any(|folder| matches!(folder, "config" | "configs")) => {
+                Self::Config
+            }
             ("pyproject.toml" | "pipfile" | "pixi.toml", _) => Self::Manifest,
             ("setup.cfg", _) => Self::SetupConfig,
             ("uv.lock" | "poetry.lock" | "pdm.lock" | "pylock.toml", _) => Self::Lock,

@@ -5,10 +5,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::File;
 use super::graph::{Graph, Node};
 use super::imports::WHOLE;
+use super::patterns;
 use super::runs::{Run, Standing};
 use crate::choices::{Setting, is_choosing};
 use crate::files::{Format, ancestors, ends_in, file_name, parent, shared_folders};
-use crate::python::outline::{BlockId, Export, Gate, Offer, TOP};
+use crate::python::outline::{BlockId, Definition, Export, Gate, Offer, TOP};
 use crate::python::syntax::{has_word, mentions};
 
 /// Modules with these in their path have a `forward` too, but are not what gets trained.
@@ -49,16 +50,21 @@ pub fn needy_choices(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<Chosen>
         .flat_map(|(index, file)| file.outline.offers.iter().map(move |it| (index, it)));
     // A word that an offer knows may name a class too. It does not count as one against the script's own word.
     let words: FxHashSet<&str> =
-        offers.clone().flat_map(|(_, offer)| &offer.arms).map(|(word, _)| word.as_str()).collect();
+        offers.clone().flat_map(|(_, offer)| &offer.arms).map(|(word, _)| word.trim_matches('*')).collect();
     let own = runs.iter().filter(|run| run.standing.is_own()).flat_map(|run| &run.settings);
     let own_keys: FxHashSet<&str> = own.map(|(it, _)| it.key.as_str()).collect();
     let is_settled =
         |it: &Setting| own_keys.contains(it.key.as_str()) && words.contains(it.value.to_lowercase().as_str());
-    let has_say = |run: &&Run| run.standing.is_own() || !run.settings.iter().any(|(it, _)| is_settled(it));
+    let filled = patterns::fill(files, graph, runs);
+    let is_candidate = |run: &Run| run.files.last().is_some_and(|file| filled.candidates.contains(file));
+    let has_say = |run: &&Run| {
+        run.standing.is_own() || !is_candidate(run) && !run.settings.iter().any(|(it, _)| is_settled(it))
+    };
     let at_offers = offers.flat_map(|(file, offer)| winners(votes_at(graph, file, offer, runs)));
     let names = Names::new(files, graph);
     at_offers
         .chain(winners(runs.iter().filter(has_say).filter_map(|run| names.vote(run)).collect()))
+        .chain(filled.chosen.iter().cloned())
         .chain(names.folders.iter().flat_map(|folder| names.only_needy_in(folder)))
         .collect()
 }
@@ -93,7 +99,7 @@ pub fn named_in(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<(usize, Bloc
 
 /// Where the script's own runs settle the choice, no others have a say. Where the README's make it, the other
 /// configurations have none. A default breaks a tie.
-fn winners(mut votes: Vec<Vote>) -> Vec<Chosen> {
+pub(super) fn winners(mut votes: Vec<Vote>) -> Vec<Chosen> {
     let weight = |(standing, chosen): &Vote| {
         (if *standing == Standing::Default { 3 } else { 2 }) * if chosen.is_some() { 1 } else { -1 }
     };
@@ -108,6 +114,13 @@ fn winners(mut votes: Vec<Vote>) -> Vec<Chosen> {
     votes.into_iter().filter_map(|(_, chosen)| chosen).filter(|it| lead >= 0 && seen.insert(it.to)).collect()
 }
 
+fn fits(word: &str, value: &str) -> bool {
+    match word.strip_suffix('*') {
+        Some(start) => start.strip_prefix('*').map_or(value.starts_with(start), |part| value.contains(part)),
+        None => word == value,
+    }
+}
+
 fn votes_at(graph: &Graph, file: usize, offer: &Offer, runs: &[Run]) -> Vec<Vote> {
     let needs = |block| graph.needs.to_train[graph.node(file, block)];
     if needs(offer.from) || !offer.arms.iter().map(|(_, arm)| *arm).chain(offer.otherwise).any(needs) {
@@ -116,12 +129,15 @@ fn votes_at(graph: &Graph, file: usize, offer: &Offer, runs: &[Run]) -> Vec<Vote
     // `dla_34` chooses `dla`, unless it has an arm of its own.
     let arm_of = |setting: &Setting| {
         let value = setting.value.to_lowercase();
-        let named = |name: &str| offer.arms.iter().find(|(word, _)| word == name).map(|(_, arm)| *arm);
+        let named = |name: &str| offer.arms.iter().find(|(word, _)| fits(word, name)).map(|(_, arm)| *arm);
         named(&value).or_else(|| named(value.split(['_', '-']).next()?)).filter(|_| is_choosing(&setting.key))
     };
     let settings = || runs.iter().flat_map(|run| &run.settings).map(|(setting, _)| *setting);
-    let keys: FxHashSet<&str> =
-        settings().filter(|it| arm_of(it).is_some()).map(|it| it.key.as_str()).collect();
+    let keys: FxHashSet<&str> = settings()
+        .filter(|it| arm_of(it).is_some())
+        .map(|it| it.key.as_str())
+        .chain(offer.key.as_deref())
+        .collect();
     let vote = |run: &Run| {
         let mut settings = run.settings.iter().filter(|(setting, _)| keys.contains(setting.key.as_str()));
         let named = settings.clone().find_map(|it| Some((it, arm_of(it.0)?)));
@@ -184,12 +200,13 @@ impl<'a> Names<'a> {
                     .for_each(|name| names.members.entry(name).or_default().push(index));
             }
             for definition in file.outline.definitions.iter().filter(|it| it.class.is_none()) {
+                // fairseq registers an architecture under its model's name and then its own.
+                let is_model_of = |it: &&Definition| {
+                    definition.aliases.len() == 2 && it.aliases[..] == definition.aliases[..1]
+                };
+                let meant = file.outline.definitions.iter().find(is_model_of).unwrap_or(definition);
                 for name in [&definition.name].into_iter().chain(&definition.aliases) {
-                    names
-                        .definitions
-                        .entry(name)
-                        .or_default()
-                        .push((index, graph.node(index, definition.block)));
+                    names.definitions.entry(name).or_default().push((index, graph.node(index, meant.block)));
                 }
             }
             // `vit_base = vit_base_patch16` gives a model a second name.

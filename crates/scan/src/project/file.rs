@@ -242,7 +242,10 @@ impl File {
     }
 
     pub fn is_named_like_a_job(&self) -> bool {
-        mentions(self.stem(), &["train", "main", "test", "infer", "finetun"]) || self.stem() == "run"
+        mentions(self.stem(), &["train", "main", "test", "infer", "finetun"])
+            || matches!(self.stem(), "run" | "launch")
+            || self.stem().starts_with("run_")
+                && !mentions(self.stem(), &["prep", "data", "convert", "plot", "download", "metric"])
     }
 
     /// The folder of the project that a script belongs to, which lies above `tools` or `scripts`.

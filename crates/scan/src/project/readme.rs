@@ -9,6 +9,9 @@ use super::File;
 use crate::choices::{self, Choices};
 use crate::commands;
 use crate::files::{Format, Source, ends_in, file_name};
+use crate::python::syntax::{has_word, mentions};
+
+const MOST_GUIDES: usize = 5;
 
 pub struct Readme {
     pub path: String,
@@ -34,7 +37,17 @@ impl Readme {
             .map(str::to_owned)
             .collect();
         let title = source.as_ref().ok().and_then(|source| title_of(&source.text));
-        Self { commands: source.map(read).unwrap_or_default(), modules, title, path }
+        let guides = source.as_ref().map(|source| guides(folder, source)).unwrap_or_default();
+        let mut commands = source.map(read).unwrap_or_default();
+        if !commands.iter().flat_map(|it| &it.cited).any(|cited| mentions(cited, &["train", "main"])) {
+            commands.extend(
+                guides
+                    .into_iter()
+                    .filter_map(|guide| Source::load(folder, &guide, Format::Config).ok())
+                    .flat_map(read),
+            );
+        }
+        Self { commands, modules, title, path }
     }
 
     /// As `train_fastnet.py` is, under the heading "Fast-Net: a faster net".
@@ -54,6 +67,23 @@ impl Readme {
             cites(command, path, files) || scripts.iter().any(|script| cites(command, &script.path, files))
         })
     }
+}
+
+/// The project's own pages that the README links to for how to run it.
+fn guides(folder: &Path, readme: &Source) -> Vec<String> {
+    let links = readme.text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+    let is_guide = |link: &&str| {
+        link.ends_with(".md")
+            && !link.contains("..")
+            && !link.starts_with('/')
+            && has_word(link, &["train", "start", "usage", "run", "quick"])
+            && folder.join(link).is_file()
+    };
+    let mut guides: Vec<String> = links.filter(is_guide).map(str::to_owned).collect();
+    guides.sort();
+    guides.dedup();
+    guides.truncate(MOST_GUIDES);
+    guides
 }
 
 fn bare(name: &str) -> String {

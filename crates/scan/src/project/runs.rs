@@ -65,6 +65,16 @@ impl<'a> Run<'a> {
         })
     }
 
+    /// The words that its settings hold, whatever their keys.
+    pub fn words(&self) -> impl Iterator<Item = (&'a str, &'a str)> + Clone {
+        self.parts.iter().flat_map(|&(part, path)| {
+            part.values.iter().filter_map(move |(_, value)| match value {
+                Scalar::Text(word) => Some((word.as_str(), path)),
+                _ => None,
+            })
+        })
+    }
+
     pub fn starts(&self, script: &File) -> bool {
         self.is_command && self.parts[0].0.cited.iter().any(|cited| ends_with_path(&script.path, cited))
     }
@@ -77,7 +87,7 @@ pub(super) fn agreed<'a>(mut given: impl Iterator<Item = Given<'a>>) -> Option<G
 }
 
 /// The same runs, with those of `script` marked as its own: the README's commands for it, or else any,
-/// and the settings in Python that it `picks` among.
+/// and the settings that it `picks` among.
 pub fn for_script<'a>(runs: &[Run<'a>], script: &'a File, picks: &[usize]) -> Vec<Run<'a>> {
     let is_documented = runs.iter().any(|run| run.standing == Standing::Documented && run.starts(script));
     let mark = |mut run: Run<'a>| {
@@ -158,12 +168,13 @@ impl<'a> Index<'a> {
 
     /// The files named by path, or the way Hydra does: `model=big` for `model/big.yaml`.
     fn cited(&self, choices: &Choices, from: &str) -> Vec<usize> {
-        let in_group = |setting: &Setting| {
-            let path = format!("{}/{}.yaml", setting.key, setting.value);
+        let in_group = |(group, value): &(String, Scalar)| {
+            let Scalar::Text(name) = value else { return None };
+            let path = format!("{group}/{}.yaml", name.trim_end_matches(".yaml"));
             self.find(&path, from).filter(|&file| self.files[file].path.ends_with(&path))
         };
         let by_path = choices.cited.iter().filter_map(|path| self.find(path, from));
-        by_path.chain(choices.settings.iter().filter_map(in_group)).collect()
+        by_path.chain(choices.values.iter().filter_map(in_group)).collect()
     }
 
     /// Of the files with that name, the one whose path ends most like it, and then lies nearest.

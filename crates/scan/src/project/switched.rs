@@ -7,6 +7,7 @@ use ruff_text_size::TextSize;
 use super::chosen::{self, Chosen};
 use super::graph::{Graph, Node};
 use super::reach::{Reach, State};
+use super::readme::ends_with_path;
 use super::runs::{self, Given, Run, agreed};
 use super::{File, Project};
 use crate::formula::{Formula, Scalar};
@@ -64,11 +65,18 @@ impl Project {
         picks.retain(|&file| self.files[file].stem() != "__init__");
         picks.dedup();
         let file = &self.files[script];
+        if picks.len() == 1 {
+            picks.clear();
+        }
+        let is_fixed = |&it: &usize| {
+            file.outline.fixed_settings.iter().any(|path| ends_with_path(&self.files[it].path, path))
+        };
+        picks.extend((0..self.files.len()).filter(is_fixed));
         let is_known = file.is_named_like_a_job() || runs.iter().any(|run| run.starts(file));
         if !is_known && file.outline.defaults.settings.is_empty() {
             return Cow::Borrowed(&self.graph);
         }
-        let mut runs = runs::for_script(runs, file, if picks.len() > 1 { &picks } else { &[] });
+        let mut runs = runs::for_script(runs, file, &picks);
         runs.extend((!is_known).then(|| Run::of_defaults(file)));
         self.plain_graph().with_choices(&self.files, |graph| {
             [chosen::needy_choices(&self.files, graph, &runs), self.switched_on(graph, reach, &runs)].concat()

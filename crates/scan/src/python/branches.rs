@@ -270,7 +270,15 @@ impl<'a> Reader<'a> {
             let names: Vec<&Expr> = choice.cases.iter().flat_map(|case| matched_by(&case.pattern)).collect();
             rules::device_names::cases(self, &choice.subject, &names);
         }
-        for (case, block) in choice.cases.iter().zip(self.alternatives(&gates)) {
+        let blocks = self.alternatives(&gates);
+        let usable = choice
+            .cases
+            .iter()
+            .zip(&blocks)
+            .filter(|(case, _)| case.guard.is_none() && !self.aborts(&case.body));
+        let cases: Vec<_> = usable.map(|(case, &block)| (matched_by(&case.pattern), block)).collect();
+        self.note_cases(&choice.subject, cases.into_iter());
+        for (case, block) in choice.cases.iter().zip(blocks) {
             self.locate(block, case);
             self.within(block, |reader| reader.visit_body(&case.body));
         }

@@ -74,6 +74,7 @@ impl<'a> Reader<'a> {
             self.link(block, Gate::Always);
         }
         self.note_result(block, function);
+        self.note_parameters(function);
         let only_raises = matches!(function.body.as_slice(), [Stmt::Raise(_)]);
         match self.class {
             Some(class) => {

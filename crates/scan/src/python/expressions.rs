@@ -7,9 +7,10 @@ use ruff_text_size::Ranged;
 use super::Reader;
 use super::facts::Word;
 use super::names::{Meaning, is_common};
-use super::outline::{BlockId, Gate, Usage};
+use super::offers::is_partial;
+use super::outline::{Block, BlockId, Gate, TOP, Usage};
 use super::slot::Slot;
-use super::syntax::{is_dotted_name, last_name, leading_text, method, root, string};
+use super::syntax::{elements, is_dotted_name, last_name, leading_text, method, root, string};
 use super::value::Value;
 use crate::formula::Scalar;
 use crate::rules;
@@ -31,6 +32,9 @@ impl<'a> Reader<'a> {
         }
         if matches!(expr, Expr::StringLiteral(_) | Expr::FString(_) | Expr::List(_)) {
             self.note_launch(expr);
+        }
+        if matches!(expr, Expr::Dict(_) | Expr::Call(_)) {
+            self.note_stored_table(expr);
         }
         let has_scope =
             matches!(expr, Expr::ListComp(_) | Expr::DictComp(_) | Expr::Generator(_) | Expr::Lambda(_));
@@ -145,6 +149,17 @@ impl<'a> Reader<'a> {
                     () => Gate::Optional,
                 };
                 self.link(*block, gate);
+                // What only one arm at the top of the file defines is of use only if that arm has run.
+                let arm = self.names.get(&first.id).map_or(TOP, |bound| bound.block);
+                let Block { is_conditional, is_gated, .. } = self.outline.blocks[arm as usize];
+                if gate == Gate::Always
+                    && is_conditional
+                    && !is_gated
+                    && self.function.is_some()
+                    && !self.names.is_local(&first.id)
+                {
+                    self.link(arm, Gate::Always);
+                }
             }
             Some((Meaning::Value(Value::Compiled), _)) if expr.is_attribute_expr() => {
                 rules::kernels::use_of_compiled(self, expr);
@@ -186,6 +201,11 @@ impl<'a> Reader<'a> {
 
     /// A dictionary of classes or functions offers a choice.
     fn is_in_table(&self) -> bool {
-        matches!(self.parents[..], [.., Expr::Dict(_)] | [.., Expr::Dict(_), Expr::Tuple(_) | Expr::List(_)])
+        let is_table = |it: &'a Expr| it.is_dict_expr() || it.is_call_expr() && self.entries(it).is_some();
+        match self.parents[..] {
+            [.., parent] if is_table(parent) => true,
+            [.., outer, parent] => (elements(parent).is_some() || is_partial(parent)) && is_table(outer),
+            _ => false,
+        }
     }
 }

@@ -30,6 +30,7 @@ impl<'a> Reader<'a> {
                 package.into_iter().for_each(|package| self.note_loader(call, package));
             }
             "add_argument" => self.note_option(call),
+            "option" if name == Some("click.option") => self.note_option(call),
             "set_defaults" => self.note_defaults(call),
             "instantiate" | "LightningCLI" => self.note_loader(call, ""),
             _ if name.is_some_and(|name| LOCATORS.contains(&name)) => self.note_loader(call, ""),
@@ -38,7 +39,7 @@ impl<'a> Reader<'a> {
                 let folder = call.arguments.args.last().and_then(|path| self.fixed_folder(path));
                 self.note_loader(call, folder.unwrap_or_default());
             }
-            _ => {}
+            _ => self.note_fixed_settings(call),
         }
     }
 
@@ -50,6 +51,7 @@ impl<'a> Reader<'a> {
                 at: value.start(),
                 within: String::new(),
                 goes_deeper: false,
+                pattern: None,
                 module: None,
                 loads_all: Some(Endings::default()),
             });
@@ -61,11 +63,21 @@ impl<'a> Reader<'a> {
         let within = package.trim_matches(['.', '/']).replace('.', "/");
         let loads_all = self.function.is_none() && mentions(self.code(), FOLDER_LISTINGS);
         let goes_deeper = !within.is_empty() && mentions(self.text(call), &["}.", "%s.", "'.'", "\".\""]);
+        let name = call.arguments.args.first().map(|name| self.only_value_of(name).unwrap_or(name));
+        let pattern = name.map(with_blanks).filter(|it| !it.starts_with('*') && it.contains("*."));
         let module = call.arguments.args.last().and_then(written_file);
         // An `if` around such a call only picks the files, which the endings account for.
         let block = if loads_all && !self.current().is_gated { TOP } else { self.block };
         let loads_all = loads_all.then(|| file_endings(self.code()));
-        self.outline.loaders.push(Loader { block, at: call.start(), within, goes_deeper, module, loads_all });
+        self.outline.loaders.push(Loader {
+            block,
+            at: call.start(),
+            within,
+            goes_deeper,
+            pattern,
+            module,
+            loads_all,
+        });
     }
 
     /// `"models/{}.py".format(name)` names the folder that some other call loads from.
@@ -130,6 +142,18 @@ fn written_file(path: &Expr) -> Option<String> {
     let mut written: Vec<&str> = parts.iter().rev().map_while(string).collect();
     written.reverse();
     Some(written.join("/").strip_suffix(".py")?.trim_start_matches(['.', '/']).to_owned())
+}
+
+/// A string that is being put together, with a `*` for each part that is not written out.
+fn with_blanks(text: &Expr) -> String {
+    static BLANK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{[^}]*\}|%s").expect("a valid pattern"));
+    match text {
+        Expr::BinOp(sum) if sum.op.is_add() => with_blanks(&sum.left) + &with_blanks(&sum.right),
+        Expr::FString(text) => {
+            text.value.elements().map(|part| part.as_literal().map_or("*", |it| &it.value)).collect()
+        }
+        _ => leading_text(text).map_or_else(|| "*".to_owned(), |it| BLANK.replace_all(it, "*").into_owned()),
+    }
 }
 
 /// The text before the first blank that is filled in.

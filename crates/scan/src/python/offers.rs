@@ -1,15 +1,18 @@
 //! Places where a word chooses between alternatives: a ladder of comparisons, or a dictionary.
 
-use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprDict, ExprSubscript};
+use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprSubscript, Keyword};
 use ruff_text_size::Ranged;
 
 use super::Reader;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Gate, Offer, Usage};
-use super::syntax::{elements, is_dotted_name, last_name, method, string};
+use super::syntax::{elements, is_dotted_name, last_name, mentions, method, string};
 use crate::choices::is_choosing;
 
 pub const KERNEL_WORDS: &[&str] = &["cuda", "cupy", "flash", "fused", "triton", "xformers", "apex", "native"];
+
+/// The words and values of a dictionary, written with braces or as `dict(…)`.
+pub(super) type Entries<'a> = Vec<(&'a str, &'a Expr)>;
 
 impl<'a> Reader<'a> {
     /// `arms` are the tests of an `if` with their blocks, less those that the target cannot finish. An `else` has no test.
@@ -17,11 +20,26 @@ impl<'a> Reader<'a> {
         let mut offer = Offer { from: self.block, ..Offer::default() };
         for (test, block) in arms.filter(|&(_, block)| block != self.block) {
             match test {
-                Some(test) => {
-                    offer.arms.extend(self.words(test).into_iter().map(|word| (word.to_lowercase(), block)))
-                }
+                Some(test) => self.add_arms(&mut offer, test, block),
                 None => offer.otherwise = Some(block),
             }
+        }
+        self.offer(offer);
+    }
+
+    /// The same for the cases of a `match`, each with the values that it takes.
+    pub(super) fn note_cases(
+        &mut self,
+        subject: &Expr,
+        cases: impl Iterator<Item = (Vec<&'a Expr>, BlockId)>,
+    ) {
+        if !is_choosing(self.text(subject)) {
+            return;
+        }
+        let mut offer = Offer { from: self.block, key: option_in(subject), ..Offer::default() };
+        for (values, block) in cases.filter(|&(_, block)| block != self.block) {
+            offer.otherwise = offer.otherwise.or(values.is_empty().then_some(block));
+            offer.arms.extend(values.into_iter().filter_map(string).map(|word| (word.to_lowercase(), block)));
         }
         self.offer(offer);
     }
@@ -29,27 +47,39 @@ impl<'a> Reader<'a> {
     /// A word that asks for a faster kernel chooses no other model, and the user is free to change it.
     fn offer(&mut self, offer: Offer) {
         let is_switch =
-            |(word, _): &(String, _)| word.split(['_', '-']).any(|part| KERNEL_WORDS.contains(&part));
+            |(word, _): &(String, _)| word.split(['_', '-', '*']).any(|part| KERNEL_WORDS.contains(&part));
         if !offer.arms.is_empty() && !offer.arms.iter().any(is_switch) {
             self.outline.offers.push(offer);
         }
     }
 
     /// The values of a setting such as `args.model` that make `test` true.
-    fn words(&self, test: &'a Expr) -> Vec<&'a str> {
+    fn add_arms(&self, offer: &mut Offer, test: &Expr, block: BlockId) {
         match (test, compared_with_words(test)) {
             (Expr::BoolOp(any), _) if any.op == BoolOp::Or => {
-                any.values.iter().flat_map(|test| self.words(test)).collect()
+                any.values.iter().for_each(|test| self.add_arms(offer, test, block))
             }
-            (_, Some((setting, words))) if is_choosing(self.text(setting)) => words,
-            _ => Vec::new(),
+            (_, Some((setting, words))) if is_choosing(self.text(setting)) => {
+                let (before, after) = match test {
+                    Expr::Compare(test) if test.ops[0].is_in() && test.left.is_string_literal_expr() => {
+                        ("*", "*")
+                    }
+                    Expr::Call(_) => ("", "*"),
+                    _ => ("", ""),
+                };
+                offer.key = offer.key.take().or_else(|| option_in(setting));
+                offer.arms.extend(
+                    words.iter().map(|word| (format!("{before}{}{after}", word.to_lowercase()), block)),
+                );
+            }
+            _ => {}
         }
     }
 
     /// `{…}[word]`, or `METHODS[word].config.build`, which takes that member of whichever module is chosen.
     pub(super) fn look_up(&mut self, item: &'a ExprSubscript) {
         let named = || self.tables.get(&self.definition_named(&item.value)?).copied();
-        let Some(table) = item.value.as_dict_expr().or_else(named) else { return };
+        let Some(table) = item.value.is_dict_expr().then_some(&*item.value).or_else(named) else { return };
         let members = self.parents.iter().rev().map_while(|parent| parent.as_attribute_expr());
         let member: String = members.map(|it| format!(".{}", it.attr)).collect();
         if item.value.is_dict_expr() || !member.is_empty() {
@@ -57,30 +87,62 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The block for one look-up in a dictionary of classes, functions or dotted names, if it is one.
-    pub(super) fn table(&mut self, table: &'a ExprDict, member: &str) -> Option<BlockId> {
-        let has_words = table.iter().all(|item| item.key.as_ref().and_then(string).is_some());
-        if !has_words || !table.iter_values().flat_map(parts).any(|part| self.leads_on(part)) {
-            return None;
+    /// Those of a dictionary of classes, functions or dotted names. Most calls of `dict` only gather arguments.
+    pub(super) fn entries(&self, table: &'a Expr) -> Option<Entries<'a>> {
+        let leads_on = |value: &Expr| parts(value).any(|part| self.leads_on(part));
+        match table {
+            Expr::Dict(table) if table.iter_values().any(leads_on) => {
+                table.iter().map(|item| Some((string(item.key.as_ref()?)?, &item.value))).collect()
+            }
+            Expr::Call(call) if call.arguments.keywords.len() > 1 && self.text(&*call.func) == "dict" => {
+                let is_option = |value: &Expr| {
+                    !value.is_string_literal_expr() && parts(value).next().is_some_and(|it| self.leads_on(it))
+                };
+                let entry = |it: &'a Keyword| {
+                    Some((it.arg.as_deref()?, &it.value))
+                        .filter(|(key, value)| is_option(value) && !names_role(key))
+                };
+                call.arguments.keywords.iter().map(entry).collect()
+            }
+            _ => None,
         }
+    }
+
+    /// The block for one look-up in `table`, if it has such entries.
+    pub(super) fn table(&mut self, table: &'a Expr, member: &str) -> Option<BlockId> {
+        let entries = self.entries(table)?;
         let choice = self.new_block(Block { is_choice: true, ..Block::default() });
         let lookup = self.new_block(Block::default());
         self.within(lookup, |reader| reader.link(choice, Gate::Always));
-        let mut offer = Offer { from: lookup, ..Offer::default() };
-        for item in table {
-            let arm = self.new_block(Block::default());
-            self.locate(arm, item);
-            let is_optional =
-                item.key.as_ref().and_then(string).is_some_and(|it| self.names.is_optional_variant(it));
-            self.within(choice, |reader| {
-                reader.link(arm, if is_optional { Gate::IfInstalled } else { Gate::Always })
-            });
-            self.within(arm, |reader| parts(&item.value).iter().for_each(|part| reader.follow(part, member)));
-            offer.arms.extend(item.key.as_ref().and_then(string).map(|word| (word.to_lowercase(), arm)));
-        }
-        self.offer(offer);
+        self.within(choice, |reader| {
+            let arms = reader.arms_for(entries, member, Gate::Always);
+            reader.offer(Offer { from: lookup, arms, ..Offer::default() });
+        });
         self.tables.insert(lookup, table);
         Some(lookup)
+    }
+
+    /// A table that is stored in an object or handed to a call is looked up out of sight, by the code that it stands in.
+    pub(super) fn note_stored_table(&mut self, table: &'a Expr) {
+        let is_stored = match self.parents.last() {
+            Some(parent) => parent.is_call_expr(),
+            None => self.assignment_of(table).is_some_and(|it| it.targets[0].is_attribute_expr()),
+        };
+        if let Some(entries) = is_stored.then(|| self.entries(table)).flatten() {
+            let arms = self.arms_for(entries, "", Gate::Optional);
+            self.offer(Offer { from: self.block, arms, ..Offer::default() });
+        }
+    }
+
+    fn arms_for(&mut self, entries: Entries, member: &str, gate: Gate) -> Vec<(String, BlockId)> {
+        let arm_for = |(word, value): (&str, &Expr)| {
+            let arm = self.new_block(Block::default());
+            self.locate(arm, value);
+            self.link(arm, if self.names.is_optional_variant(word) { Gate::IfInstalled } else { gate });
+            self.within(arm, |reader| parts(value).for_each(|part| reader.follow(part, member)));
+            (word.to_lowercase(), arm)
+        };
+        entries.into_iter().map(arm_for).collect()
     }
 
     pub(super) fn leads_on(&self, part: &Expr) -> bool {
@@ -125,10 +187,29 @@ pub(super) fn compared_with_words(test: &Expr) -> Option<(&Expr, Vec<&str>)> {
     (!words.is_empty()).then_some((setting, words))
 }
 
-/// What an entry stands for: itself, the members of a tuple, or the function inside `partial`.
-fn parts(entry: &Expr) -> &[Expr] {
-    match entry.as_call_expr().filter(|call| last_name(&call.func) == Some("partial")) {
-        Some(call) => call.arguments.args.get(..1).unwrap_or_default(),
-        None => elements(entry).unwrap_or(std::slice::from_ref(entry)),
-    }
+/// What an entry stands for: itself, the members of a tuple, or all that `partial` is given.
+fn parts(entry: &Expr) -> impl Iterator<Item = &Expr> {
+    let (listed, named) = match entry.as_call_expr().filter(|_| is_partial(entry)) {
+        Some(call) => (&call.arguments.args[..], &call.arguments.keywords[..]),
+        None => (elements(entry).unwrap_or(std::slice::from_ref(entry)), &[][..]),
+    };
+    listed.iter().chain(named.iter().map(|it| &it.value))
+}
+
+pub(super) fn is_partial(entry: &Expr) -> bool {
+    entry.as_call_expr().is_some_and(|call| last_name(&call.func) == Some("partial"))
+}
+
+/// In `dict(norm_layer=A, act_layer=B)` both classes are used.
+fn names_role(key: &str) -> bool {
+    is_choosing(key) || mentions(key, &["layer", "_fn", "func", "cls", "block", "norm", "act"])
+}
+
+/// The `model` of `args.model` or `args.model.lower()`. A `name` or `type` could be that of anything.
+fn option_in(setting: &Expr) -> Option<String> {
+    let setting = setting.as_call_expr().and_then(method).map_or(setting, |(text, _)| text);
+    let option = setting
+        .as_attribute_expr()
+        .filter(|it| matches!(last_name(&it.value), Some("args" | "opt" | "opts")))?;
+    Some(option.attr.to_lowercase()).filter(|key| !matches!(key.as_str(), "name" | "type"))
 }

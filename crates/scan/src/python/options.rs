@@ -1,6 +1,6 @@
 //! A script's command-line options: their defaults, and the flags that set each.
 
-use ruff_python_ast::ExprCall;
+use ruff_python_ast::{ExprCall, StmtFunctionDef};
 
 use super::Reader;
 use super::syntax::{keyword, last_name, string};
@@ -12,6 +12,8 @@ use crate::formula::Scalar;
 pub struct Alias {
     pub flag: String,
     pub option: String,
+    /// The command gives its value without the flag.
+    pub is_positional: bool,
     /// Nothing, if the command gives it.
     pub value: Option<Scalar>,
 }
@@ -38,10 +40,45 @@ impl<'a> Reader<'a> {
         let default = default.map_or(usual, Scalar::of);
         crate::rules::switches::option(self, call, &plain_key(option), &default);
         self.outline.defaults.give(option, default);
-        let alias = |flag: &str, value| Alias { flag: plain_key(flag), option: plain_key(option), value };
+        let alias = |flag: &str, value| Alias {
+            flag: plain_key(flag),
+            option: plain_key(option),
+            is_positional: !flag.starts_with('-'),
+            value,
+        };
         self.outline.aliases.extend(flags().map(|flag| alias(flag, value.clone())));
         if action == Some("BooleanOptionalAction") {
             self.outline.aliases.push(alias(&format!("no_{}", plain_key(option)), Some(Scalar::Flag(false))));
+        }
+    }
+
+    /// Fire and Typer make options of a function's parameters.
+    pub(super) fn note_parameters(&mut self, function: &StmtFunctionDef) {
+        let name = function.name.as_str();
+        if !matches!(name, "main" | "train" | "run")
+            || !["Fire(", "typer.run(", "CLI("]
+                .iter()
+                .any(|call| self.code().contains(&format!("{call}{name})")))
+        {
+            return;
+        }
+        for parameter in function.parameters.iter_non_variadic_params() {
+            let Some(default) = parameter.default() else { continue };
+            string(default).into_iter().for_each(|word| self.outline.defaults.add(parameter.name(), word));
+            self.outline.defaults.give(parameter.name(), Scalar::of(default));
+        }
+    }
+
+    /// `YOLO("cfg/big.yaml")` leaves no choice.
+    pub(super) fn note_fixed_settings(&mut self, call: &ExprCall) {
+        let path = call
+            .arguments
+            .args
+            .first()
+            .and_then(string)
+            .filter(|it| it.ends_with(".yaml") || it.ends_with(".yml"));
+        if let Some(path) = path.filter(|_| !self.current().is_conditional) {
+            self.outline.fixed_settings.push(path.to_owned());
         }
     }
 

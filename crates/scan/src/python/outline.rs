@@ -101,7 +101,9 @@ pub struct Definition {
 #[derive(Debug, Clone, Default)]
 pub struct Offer {
     pub from: BlockId,
-    /// The words are in lower case.
+    /// The option that is tested, where it is written as `args.model`.
+    pub key: Option<String>,
+    /// The words are in lower case. A `*` at either end stands for any text.
     pub arms: Vec<(String, BlockId)>,
     /// The arm for any other word.
     pub otherwise: Option<BlockId>,
@@ -115,6 +117,8 @@ pub struct Loader {
     pub within: String,
     /// The rest of the name may lead into any folder below that one.
     pub goes_deeper: bool,
+    /// The dotted name with a `*` for each blank, if more follows the first of those.
+    pub pattern: Option<String>,
     /// The end of the file's path, without `.py`, where that is written out.
     pub module: Option<String>,
     /// It goes through a folder's files on import, and loads all that these let through.
@@ -174,6 +178,8 @@ pub struct Outline {
     /// The defaults of its command-line options.
     pub defaults: Choices,
     pub aliases: Vec<Alias>,
+    /// The YAML files that it loads in any case, as written.
+    pub fixed_settings: Vec<String>,
     /// The places where an import can be added, first to last.
     pub import_sites: Vec<TextSize>,
     pub traits: Traits,

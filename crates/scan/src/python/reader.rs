@@ -2,7 +2,7 @@
 
 use portproof_model::Target;
 use ruff_python_ast::visitor::Visitor;
-use ruff_python_ast::{Comprehension, Expr, ExprDict, Stmt, StmtFunctionDef};
+use ruff_python_ast::{Comprehension, Expr, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 use rustc_hash::FxHashMap;
 
@@ -61,7 +61,7 @@ pub struct Reader<'a> {
     /// The parts of the latest batch that have been given another value.
     pub(super) replaced_parts: Vec<Field>,
     /// The dictionaries of classes, functions or modules, by the block for a look-up in each.
-    pub(super) tables: FxHashMap<BlockId, &'a ExprDict>,
+    pub(super) tables: FxHashMap<BlockId, &'a Expr>,
     /// The functions defined so far, each with the name that it is called by.
     pub(super) signatures: Vec<(Word, &'a StmtFunctionDef)>,
     /// The function takes its batches from a loader itself, so no caller can have moved them.

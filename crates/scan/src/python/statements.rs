@@ -163,8 +163,8 @@ impl<'a> Reader<'a> {
         if let ([Expr::Name(name)], Some(module)) = (targets, self.module_imported_by(value)) {
             return self.bind(&name.id, Meaning::Import(module.into()));
         }
-        if let ([Expr::Name(name)], Expr::Dict(table)) = (targets, value)
-            && let Some(lookup) = self.table(table, "")
+        if let [Expr::Name(name)] = targets
+            && let Some(lookup) = self.table(value, "")
         {
             return self.bind(&name.id, Meaning::Definition(lookup));
         }

@@ -12,6 +12,7 @@ mod forks;
 mod handovers;
 mod harmless;
 mod idioms;
+mod invocations;
 mod notebooks;
 mod patches;
 mod properties;

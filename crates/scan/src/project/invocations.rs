@@ -1,0 +1,65 @@
+//! Follows a command's arguments into the script that it starts, which gives them their meaning.
+
+use std::path::Path;
+
+use super::File;
+use super::readme::{Readme, ends_with_path};
+use crate::choices::{Choices, MOST_VALUES};
+use crate::commands;
+use crate::files::{Format, Source};
+use crate::formula::Scalar;
+use crate::python::options::Alias;
+
+pub fn complete(folder: &Path, files: &mut [File], readme: &mut Readme) {
+    fill_shell_scripts(folder, files, readme);
+    readme.commands.iter_mut().for_each(|command| name_arguments(command, files));
+    for index in 0..files.len() {
+        if files[index].format == Format::Shell {
+            let mut commands = std::mem::take(&mut files[index].choices);
+            commands.iter_mut().for_each(|command| name_arguments(command, files));
+            files[index].choices = commands;
+        }
+    }
+}
+
+/// The number of the script, and its arguments if it gets any.
+fn started<'c>(command: &'c Choices, files: &[File]) -> Option<(usize, &'c [String])> {
+    let (script, arguments) = command.call.split_first().filter(|(_, arguments)| !arguments.is_empty())?;
+    let fitting = (0..files.len()).filter(|&file| ends_with_path(&files[file].path, script));
+    Some((fitting.min_by_key(|&file| files[file].path.len())?, arguments))
+}
+
+/// A script that the README starts with arguments has the commands that those make of it, in place of its blank ones.
+fn fill_shell_scripts(folder: &Path, files: &mut [File], readme: &Readme) {
+    let mut filled = Vec::new();
+    for command in &readme.commands {
+        if let Some((script, arguments)) = started(command, files)
+            && files[script].format == Format::Shell
+            && let Ok(source) = Source::load(folder, &files[script].path, Format::Shell)
+        {
+            if !filled.contains(&script) {
+                filled.push(script);
+                files[script].choices.clear();
+            }
+            files[script].choices.extend(commands::read_called(&source, arguments));
+            files[script].choices.truncate(MOST_VALUES);
+        }
+    }
+}
+
+/// `-a big`, and a `big` that stands first, may both mean `--arch big`.
+fn name_arguments(command: &mut Choices, files: &[File]) {
+    let Some((script, arguments)) = started(command, files) else { return };
+    let aliases = files[script].outline.aliases.iter().filter(|it| it.value.is_none());
+    let positional = arguments.iter().take_while(|word| !word.starts_with('-'));
+    let by_position = aliases.clone().filter(|it| it.is_positional).zip(positional);
+    let by_flag = |alias: &Alias| match command.values.iter().find(|(flag, _)| *flag == alias.flag)? {
+        (_, Scalar::Text(value)) if alias.flag != alias.option => Some((alias.option.clone(), value.clone())),
+        _ => None,
+    };
+    let named = by_position.map(|(alias, value)| (alias.option.clone(), value.clone()));
+    for (option, value) in named.chain(aliases.filter_map(by_flag)).collect::<Vec<_>>() {
+        command.add(&option, &value);
+        command.give(&option, Scalar::parse(&value));
+    }
+}
