@@ -173,9 +173,12 @@ impl Project {
 
     /// For each block, whether it needs CUDA in a run of `file`.
     pub(super) fn needs_of<'n>(&self, file: usize, needs: &'n Needs) -> &'n [bool] {
+        if self.only_applies(file) { &needs.to_run } else { &needs.to_train }
+    }
+
+    pub(super) fn only_applies(&self, file: usize) -> bool {
         let stem = self.files[file].stem();
-        let trains = stem.contains("train") || !has_word(stem, ONLY_APPLY);
-        if trains { &needs.to_train } else { &needs.to_run }
+        !stem.contains("train") && has_word(stem, ONLY_APPLY)
     }
 
     /// The blocks through which a start of `file` must come to need CUDA. None, if it need not.

@@ -236,6 +236,7 @@ impl Graph {
                         | "__init__"
                         | "__post_init__"
                         | "__call__"
+                        | "__getitem__"
                         | "forward"
                         | "backward"
                         | "training_step"

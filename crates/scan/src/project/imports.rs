@@ -105,8 +105,15 @@ impl<'a> Resolver<'a> {
         };
         let mut extensions = Vec::new();
         for file in files {
+            let build = |name| {
+                if file.outline.gated_extensions.contains(name) && file.build != Build::PlainCpp {
+                    Build::NeedsCuda
+                } else {
+                    file.build
+                }
+            };
             extensions
-                .extend(file.outline.extensions.iter().map(|name| (name.clone(), built_by(file.build))));
+                .extend(file.outline.extensions.iter().map(|name| (name.clone(), built_by(build(name)))));
             if file.format == Format::Binary && file.is_cuda_code() {
                 extensions.push((file.stem().to_owned(), Some(Foreign::Extension(Tie::Required))));
             }

@@ -12,29 +12,30 @@ use crate::python::options::Alias;
 
 pub fn complete(folder: &Path, files: &mut [File], readme: &mut Readme) {
     fill_shell_scripts(folder, files, readme);
-    readme.commands.iter_mut().for_each(|command| name_arguments(command, files));
+    let scripts: Vec<usize> = (0..files.len()).filter(|&it| !files[it].outline.aliases.is_empty()).collect();
+    readme.commands.iter_mut().for_each(|command| name_arguments(command, files, &scripts));
     for index in 0..files.len() {
         if files[index].format == Format::Shell {
             let mut commands = std::mem::take(&mut files[index].choices);
-            commands.iter_mut().for_each(|command| name_arguments(command, files));
+            commands.iter_mut().for_each(|command| name_arguments(command, files, &scripts));
             files[index].choices = commands;
         }
     }
 }
 
-/// The number of the script, and its arguments if it gets any.
-fn started<'c>(command: &'c Choices, files: &[File]) -> Option<(usize, &'c [String])> {
+/// Which script it is `among` some files, and its arguments if it gets any.
+fn started<'c>(command: &'c Choices, files: &[File], among: &[usize]) -> Option<(usize, &'c [String])> {
     let (script, arguments) = command.call.split_first().filter(|(_, arguments)| !arguments.is_empty())?;
-    let fitting = (0..files.len()).filter(|&file| ends_with_path(&files[file].path, script));
+    let fitting = among.iter().copied().filter(|&file| ends_with_path(&files[file].path, script));
     Some((fitting.min_by_key(|&file| files[file].path.len())?, arguments))
 }
 
 /// A script that the README starts with arguments has the commands that those make of it, in place of its blank ones.
 fn fill_shell_scripts(folder: &Path, files: &mut [File], readme: &Readme) {
+    let scripts: Vec<usize> = (0..files.len()).filter(|&it| files[it].format == Format::Shell).collect();
     let mut filled = Vec::new();
     for command in &readme.commands {
-        if let Some((script, arguments)) = started(command, files)
-            && files[script].format == Format::Shell
+        if let Some((script, arguments)) = started(command, files, &scripts)
             && let Ok(source) = Source::load(folder, &files[script].path, Format::Shell)
         {
             if !filled.contains(&script) {
@@ -48,8 +49,8 @@ fn fill_shell_scripts(folder: &Path, files: &mut [File], readme: &Readme) {
 }
 
 /// `-a big`, and a `big` that stands first, may both mean `--arch big`.
-fn name_arguments(command: &mut Choices, files: &[File]) {
-    let Some((script, arguments)) = started(command, files) else { return };
+fn name_arguments(command: &mut Choices, files: &[File], scripts: &[usize]) {
+    let Some((script, arguments)) = started(command, files, scripts) else { return };
     let aliases = files[script].outline.aliases.iter().filter(|it| it.value.is_none());
     let positional = arguments.iter().take_while(|word| !word.starts_with('-'));
     let by_position = aliases.clone().filter(|it| it.is_positional).zip(positional);

@@ -219,7 +219,7 @@ impl<'a> Modules<'a> {
             (stem, module, rest) = (next, found, after);
         }
         let (symbol, is_reexport) = match (module, rest) {
-            (Some(module), []) => (self.module_or_namesake(module), false),
+            (Some(module), []) => self.module_or_namesake(module, steps),
             (Some(module), _) => self.member(module, rest, steps),
             (None, []) => (Symbol::Folder(stem), false),
             (None, _) => (absent(&stem, rest), false),
@@ -228,10 +228,13 @@ impl<'a> Modules<'a> {
     }
 
     /// After `from .render import render`, the package's `render` is the function.
-    fn module_or_namesake(&self, module: usize) -> Symbol {
+    fn module_or_namesake(&self, module: usize, steps: usize) -> (Symbol, bool) {
         match self.files[module].outline.exports.get(self.files[module].stem()) {
-            Some(Export::Definition(block)) => Symbol::Definition(module, *block),
-            _ => Symbol::Module(module),
+            Some(Export::Import(path)) if path.contains("_C.") && steps < LONGEST_TRAIL => {
+                (self.follow(module, path, steps + 1).symbol, true)
+            }
+            Some(Export::Definition(block)) => (Symbol::Definition(module, *block), false),
+            _ => (Symbol::Module(module), false),
         }
     }
 

@@ -122,9 +122,24 @@ impl Project {
         // If all of the training can move, that breaks a tie.
         let tie_breaker =
             usize::from(main_jobs().next().is_some() && main_jobs().all(|judged| !is_required(&judged)));
-        let documented =
-            || main_jobs().filter(|it| self.readme.names(&self.files[it.file].path, &self.files));
-        let documented_work_moves = documented().next().is_some() && documented().all(|it| !is_required(&it));
+        // Without any training, the work is what applies a model, or the modules of a library.
+        let is_work = |it: &&&Judged| match main_jobs().next() {
+            Some(_) => self.is_main_job(it.file),
+            None => is_required(it) || self.only_applies(it.file) || !self.is_script(it.file),
+        };
+        let documented: Vec<_> = principal
+            .iter()
+            .filter(is_work)
+            .filter(|it| self.readme.names(&self.files[it.file].path, &self.files))
+            .collect();
+        let documented_work_moves = !documented.is_empty() && !documented.iter().any(is_required);
+        let top_folder = |it: &Judged| self.files[it.file].path.split_once('/').map(|(folder, _)| folder);
+        let is_apart = |it: &&Judged| {
+            documented.iter().all(|own| top_folder(own).is_some() && top_folder(own) != top_folder(it))
+        };
+        if documented_work_moves && main_job_needs_cuda && main_jobs().filter(is_required).all(is_apart) {
+            return false;
+        }
         main_job_needs_cuda
             || !documented_work_moves && required > 0 && required * 2 >= principal.len() + tie_breaker
     }

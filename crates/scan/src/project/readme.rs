@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::File;
-use crate::choices::{self, Choices};
+use crate::choices::{self, Choices, MOST_VALUES};
 use crate::commands;
 use crate::files::{Format, Source, ends_in, file_name};
-use crate::python::syntax::{has_word, mentions};
+use crate::python::syntax::{has_word, is_dotted_name, mentions};
 
 const MOST_GUIDES: usize = 5;
 
@@ -30,7 +30,8 @@ impl Readme {
         let is_readme = |name: &String| name.to_lowercase().split('.').next() == Some("readme");
         let path = names.filter(is_readme).min_by_key(|name| (name.len(), name.clone())).unwrap_or_default();
         let source = Source::load(folder, &path, Format::Config);
-        let read = |source| [commands::read(&source), choices::of_placeholders(&source)].concat();
+        let read =
+            |source| [commands::read(&source), choices::of_placeholders(&source), imports(&source)].concat();
         let after_flag = source.iter().flat_map(|source| source.text.split(" -m ").skip(1));
         let modules = after_flag
             .filter_map(|rest| rest.split([' ', '`', '\r', '\n']).next())
@@ -40,12 +41,16 @@ impl Readme {
         let guides = source.as_ref().map(|source| guides(folder, source)).unwrap_or_default();
         let mut commands = source.map(read).unwrap_or_default();
         if !commands.iter().flat_map(|it| &it.cited).any(|cited| mentions(cited, &["train", "main"])) {
-            commands.extend(
-                guides
-                    .into_iter()
-                    .filter_map(|guide| Source::load(folder, &guide, Format::Config).ok())
-                    .flat_map(read),
-            );
+            // A guide goes on to variations, so only its first command for each script counts.
+            for command in guides
+                .into_iter()
+                .filter_map(|guide| Source::load(folder, &guide, Format::Config).ok())
+                .flat_map(read)
+            {
+                if commands.iter().all(|it| it.call.first() != command.call.first()) {
+                    commands.push(command);
+                }
+            }
         }
         Self { commands, modules, title, path }
     }
@@ -84,6 +89,17 @@ fn guides(folder: &Path, readme: &Source) -> Vec<String> {
     guides.dedup();
     guides.truncate(MOST_GUIDES);
     guides
+}
+
+/// An example that imports a module names it as a command would.
+fn imports(readme: &Source) -> Vec<Choices> {
+    let cite = |(_, line): (_, &str)| {
+        let (module, _) =
+            line.trim_start_matches([' ', '>']).strip_prefix("from ")?.split_once(" import ")?;
+        is_dotted_name(module)
+            .then(|| Choices { cited: vec![module.replace('.', "/") + ".py"], ..Choices::default() })
+    };
+    readme.lines().filter_map(cite).take(MOST_VALUES).collect()
 }
 
 fn bare(name: &str) -> String {

@@ -24,6 +24,9 @@ const NOT_THE_MODEL: &[&str] = &[
     "valid", "metric", "vis", "log", "save", "bench", "export",
 ];
 
+/// A switch such as `use_mamba` takes away the model itself.
+const ARCHITECTURES: &[&str] = &["mamba", "ssm", "rwkv", "xlstm", "hyena"];
+
 /// An arm that needs CUDA, in a block that does not.
 pub struct Turn<'a> {
     pub from: Node,
@@ -130,7 +133,12 @@ fn is_free(word: &str, is_wanted: bool) -> bool {
             word.trim_start_matches("is_").trim_end_matches("_only").trim_end_matches("_mode"),
             "eval" | "evaluate" | "test" | "testing"
         );
-    !is_training && (names_switch(word) || mentions(word, KERNEL_WORDS) || has_word(word, NOT_THE_MODEL))
+    let is_architecture = has_word(word, ARCHITECTURES)
+        && !mentions(word, KERNEL_WORDS)
+        && !mentions(word, &["fast", "kernel"]);
+    !is_training
+        && !is_architecture
+        && (names_switch(word) || mentions(word, KERNEL_WORDS) || has_word(word, NOT_THE_MODEL))
 }
 
 /// The script's own commands decide, or else its defaults. Where those leave it open, the configuration files do.

@@ -2,12 +2,13 @@
 
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{ExceptHandler, ExceptHandlerExceptHandler, Expr, Stmt, StmtIf, StmtTry, StmtWith};
+use ruff_text_size::Ranged;
 
 use super::Reader;
 use super::branches::value_of;
 use super::names::Meaning;
 use super::outline::Gate;
-use super::syntax::{last_name, mentions, root, string};
+use super::syntax::{elements, keyword, last_name, mentions, root, string};
 
 /// A `try` with more statements than this is there to report failures, not to fall back.
 const LONGEST_ATTEMPT: usize = 6;
@@ -56,6 +57,19 @@ impl<'a> Reader<'a> {
         if gate == Gate::IfInstalled {
             self.names.optional.extend(attempt.body.iter().flat_map(bound_names));
         }
+    }
+
+    /// MONAI's `module, has_it = optional_import("module", name="member")` is a `try` in one line.
+    pub(super) fn optional_import(&mut self, targets: &'a [Expr], value: &'a Expr) -> Option<()> {
+        let call = value.as_call_expr().filter(|call| last_name(&call.func) == Some("optional_import"))?;
+        let [Expr::Name(name), Expr::Name(flag)] = elements(targets.first()?)? else { return None };
+        let parts = [call.arguments.args.first()?].into_iter().chain(keyword(call, "name"));
+        let path = parts.map(string).collect::<Option<Vec<_>>>()?.join(".");
+        let block = self.behind(Gate::IfInstalled);
+        self.within(block, |reader| reader.imported(&path, value.range()));
+        self.bind(&name.id, Meaning::Import(path.into()));
+        self.names.optional.insert(&flag.id);
+        Some(())
     }
 
     fn attempt_gate(&self, attempt: &StmtTry) -> Gate {
@@ -174,8 +188,7 @@ fn bound_names(statement: &Stmt) -> Vec<&str> {
         Stmt::If(branch) => return branch.body.iter().flat_map(bound_names).collect(),
         Stmt::Assign(assign) => {
             let targets = assign.targets.iter();
-            let single = targets
-                .flat_map(|target| super::syntax::elements(target).unwrap_or(std::slice::from_ref(target)));
+            let single = targets.flat_map(|target| elements(target).unwrap_or(std::slice::from_ref(target)));
             return single
                 .filter(|target| std::ptr::eq(root(target), *target))
                 .filter_map(last_name)

@@ -161,7 +161,14 @@ impl<'a> Reader<'a> {
         self.class = Some(block);
         self.within(block, read);
         self.class = None;
-        self.bind(&class.name, Meaning::Definition(block));
+        let refuses =
+            |it: &StmtFunctionDef| &it.name == "__init__" && matches!(it.body[..], [Stmt::Raise(_)]);
+        let is_stand_in = class.body.iter().filter_map(Stmt::as_function_def_stmt).any(refuses)
+            && self.names.get(&class.name).is_some();
+        self.bind(
+            &class.name,
+            if is_stand_in { Meaning::Value(Value::Placeholder) } else { Meaning::Definition(block) },
+        );
     }
 }
 

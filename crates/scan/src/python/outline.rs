@@ -169,6 +169,8 @@ pub struct Outline {
     pub methods_called: FxHashSet<String>,
     /// The compiled modules that this file builds with nvcc. A leading dot stands for any of the project's packages.
     pub extensions: Vec<String>,
+    /// Those of them that it leaves out altogether where there is no CUDA.
+    pub gated_extensions: Vec<String>,
     /// The calls that import a module whose name comes from outside.
     pub loaders: Vec<Loader>,
     /// The folders in patterns such as `models/{}.py`.

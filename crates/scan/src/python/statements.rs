@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
         self.names.bind(name, meaning, block);
     }
 
-    fn imported(&mut self, path: &str, range: TextRange) {
+    pub(super) fn imported(&mut self, path: &str, range: TextRange) {
         self.outline.traits.uses_torch |= rules::is_torch_or_built_on_it(path);
         self.outline.traits.imports_helper |= path.ends_with(patch::HELPER) && self.names.is_top_level();
         rules::import(self, path, range);
@@ -160,6 +160,9 @@ impl<'a> Reader<'a> {
             return self.bind(&name.id, Meaning::Definition(block));
         }
         self.visit_expr(value);
+        if self.optional_import(targets, value).is_some() {
+            return;
+        }
         if let ([Expr::Name(name)], Some(module)) = (targets, self.module_imported_by(value)) {
             return self.bind(&name.id, Meaning::Import(module.into()));
         }

@@ -8,6 +8,7 @@ use super::batches::Field;
 use super::names::Meaning;
 use super::syntax::{elements, integer, keyword, last_name, mentions, method, string};
 use super::truth::Truth;
+use crate::rules::kernels::builds_for_cuda;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Value {
@@ -176,7 +177,9 @@ impl Reader<'_> {
                 call.arguments.args.first().map_or(Value::Unknown, |image| self.value(image))
             }
             None if last_name(&call.func) == Some("float") && call.func.is_name_expr() => Value::Float,
-            Some("torch.utils.cpp_extension.load" | "torch.utils.cpp_extension.load_inline") => {
+            Some(name @ ("torch.utils.cpp_extension.load" | "torch.utils.cpp_extension.load_inline"))
+                if builds_for_cuda(self, call, name) =>
+            {
                 Value::Compiled
             }
             Some(name @ ("torch.from_numpy" | "torch.tensor" | "torch.as_tensor")) => {

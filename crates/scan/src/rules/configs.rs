@@ -78,6 +78,8 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
             &source.text,
             &["check_val_every_n_epoch", "accumulate_grad_batches", "per_device_train_batch_size"],
         );
+    let is_for_cpu =
+        source.text.contains("accelerator: cpu") && source.text.matches("accelerator:").count() == 1;
     let check = |range: TextRange, line: &str, for_trainer: bool| {
         let written =
             line.split_once([':', '=']).map(|(_, value)| value.trim_start_matches([' ', '"', '\'']));
@@ -95,7 +97,13 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
             (_, "nccl") => Some(Hit::new(&distributed::NCCL, range)),
             ("runtime" | "driver", "nvidia") => Some(Hit::new(&super::scripts::CONTAINER, range)),
             _ if mentions(&value, &["slurm"]) => Some(Hit::new(&system::SCHEDULER, range).impact(Note)),
-            _ => setting(&key, &value, for_trainer, range, target),
+            _ => setting(
+                &key,
+                &value,
+                for_trainer,
+                range,
+                if for_trainer && is_for_cpu { Target::Cpu } else { target },
+            ),
         }
     };
     let is_relevant = is_all_for_trainer

@@ -155,7 +155,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let tie = tie_of_cuda_source(reader.target);
     match name {
         "torch.utils.cpp_extension.load" | "torch.utils.cpp_extension.load_inline" => {
-            run_time_build(reader, call, name.ends_with("inline"))
+            run_time_build(reader, call, name).into_iter().for_each(|hit| reader.report(hit));
         }
         "torch.ops.load_library" => {
             reader.report(Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(When::LoadsOwnBuild))
@@ -186,7 +186,13 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
 
 const CU_ENDINGS: &[&str] = &[".cu'", ".cu\""];
 
-fn run_time_build(reader: &mut Reader, call: &ExprCall, is_inline: bool) {
+/// Whether the module that `call` builds exists only with CUDA. `name` is that of torch's function.
+pub fn builds_for_cuda(reader: &Reader, call: &ExprCall, name: &str) -> bool {
+    run_time_build(reader, call, name).is_some_and(|hit| hit.tie == tie_of_cuda_source(reader.target))
+}
+
+fn run_time_build(reader: &Reader, call: &ExprCall, name: &str) -> Option<Hit> {
+    let is_inline = name.ends_with("inline");
     let sources = call.arguments.find_argument_value("sources", 1);
     let is_changed_in = |code: &str, ways: &[&str]| {
         sources.is_some_and(|sources| {
@@ -211,13 +217,11 @@ fn run_time_build(reader: &mut Reader, call: &ExprCall, is_inline: bool) {
         reader.function.is_none_or(|function| function.range().contains_range(branch))
             && is_changed_in(reader.text(branch), &[" = ", " += ", ".append(", ".extend(", ".remove("])
     });
-    if names_cuda || !lists_every_source {
+    (names_cuda || !lists_every_source).then(|| {
         let tie = if follows_device { Tie::Missing } else { tie_of_cuda_source(reader.target) };
         let when = if names_cuda { When::Always } else { When::HasCudaSource };
-        reader.report(
-            Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(when).note_if(follows_device && !names_cuda),
-        );
-    }
+        Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(when).note_if(follows_device && !names_cuda)
+    })
 }
 
 /// Whether a source file is written out as far as its ending, as opposed to held in a variable.
@@ -250,6 +254,17 @@ fn note_extension(reader: &mut Reader, call: &ExprCall) {
         reader.outline.traits.computes_extension_name |= name.is_some() && text.is_none();
         reader.outline.traits.names_cuda_source = mentions(reader.code(), &[".cu'", ".cu\""]);
         let package = keyword(call, "module").and_then(string).map(|module| format!("{module}."));
+        let is_only_here = |name: &String| {
+            reader.code().matches(&format!("{name}\"")).count()
+                + reader.code().matches(&format!("{name}'")).count()
+                == 1
+        };
+        if callee == "CUDAExtension"
+            && reader.current().is_gated
+            && name.is_some_and(Expr::is_string_literal_expr)
+        {
+            reader.outline.gated_extensions.extend(text.clone().filter(is_only_here));
+        }
         reader.outline.extensions.extend(text.map(|name| package.unwrap_or_default() + &name));
     }
 }

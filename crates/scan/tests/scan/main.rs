@@ -7,6 +7,7 @@ mod dependencies;
 mod device_names;
 mod entries;
 mod extensions;
+mod fallbacks;
 mod findings;
 mod forks;
 mod handovers;

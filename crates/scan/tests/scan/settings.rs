@@ -15,6 +15,7 @@ fn a_trainers_settings_are_known_by_their_section() {
         ("a.yaml", "# for the trainer\ndevices: 4"),
         ("a.yaml", "accumulate_grad_batches: 2\ndevices: 4 # -> trainer-device"),
         ("trainer/ddp.yaml", "strategy: ddp # -> trainer-device"),
+        ("trainer/sim.yaml", "accelerator: cpu\nstrategy: ddp_spawn"),
         ("a.toml", "[trainer]\ndevices = 4 # -> trainer-device\n[sensors]\ndevices = 4"),
         ("a.gin", "Trainer.devices = 4 # -> trainer-device\nSensors.devices = 4"),
     ] {
