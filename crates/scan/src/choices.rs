@@ -20,7 +20,8 @@ const CHOOSING_KEYS: &[&str] = &[
 ];
 /// Keys whose value is imported, whatever it holds.
 const IMPORTING_KEYS: &[&str] = &["plugin", "imports", "user_dir"];
-const CITED_ENDINGS: &[&str] = &[".yaml", ".yml", ".json", ".toml", ".gin", ".txt", ".conf", ".py", ".sh"];
+const CITED_ENDINGS: &[&str] =
+    &[".yaml", ".yml", ".json", ".toml", ".gin", ".txt", ".conf", ".py", ".ipynb", ".sh"];
 
 #[derive(Debug, Clone)]
 pub struct Setting {

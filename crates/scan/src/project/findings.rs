@@ -6,16 +6,19 @@ use portproof_model::scan::{Finding, FixSafety, Impact, Unread};
 use rayon::prelude::*;
 use ruff_text_size::TextSize;
 
-use super::Project;
 use super::graph::Node;
 use super::reach::{Reach, State};
 use super::widening::Part;
+use super::{File, Project};
 use crate::files::{Source, checksum, unread};
 use crate::hit::{Hit, Tie, When};
 use crate::rules::{api, device, kernels, transfers};
 
 /// Of one rule in one file. The patch still fixes them all.
 const MOST_REPEATS: usize = 100;
+
+/// Of one rule outside Python, as in thousands of generated job scripts.
+const MOST_NOTES: usize = 2_000;
 
 /// A hit with its final impact.
 pub struct Placed<'a> {
@@ -36,6 +39,31 @@ pub struct Listed {
     pub findings: Vec<Finding>,
     pub checksums: BTreeMap<String, String>,
     pub shortened: Vec<Unread>,
+}
+
+/// Beyond the limit, each file keeps only its first note of a rule. Returns what was left out.
+pub fn thin_notes(files: &mut [File]) -> Vec<Unread> {
+    // For each rule: its notes so far, and the last file that kept one.
+    let mut seen: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
+    for (index, file) in files.iter_mut().enumerate().filter(|(_, file)| !file.format.is_python()) {
+        file.hits.retain(|hit| {
+            hit.impact != Impact::Note || {
+                let (count, last) = seen.entry(hit.rule.code).or_default();
+                *count += 1;
+                std::mem::replace(last, index) != index || *count <= MOST_NOTES
+            }
+        });
+    }
+    let thinned = seen.into_iter().filter(|(_, (count, _))| *count > MOST_NOTES);
+    thinned
+        .map(|(code, _)| {
+            unread(
+                ".",
+                "repeated_findings",
+                format!("After {MOST_NOTES} {code} notes, only the first in each file is listed."),
+            )
+        })
+        .collect()
 }
 
 impl Project {

@@ -90,6 +90,7 @@ impl Project {
         }
         gaps.sort();
         drop_unmet_conditions(&mut files);
+        let skipped = [listing.skipped, findings::thin_notes(&mut files)].concat();
         builds::settle(&mut files);
         let imports = Imports::resolve(&folder, &mut files, target);
         let mut readme = Readme::read(&folder);
@@ -103,8 +104,7 @@ impl Project {
                 Cow::Borrowed(_) => (plain, None),
             };
         fixes::adjust(&mut files, &graph);
-        let mut project =
-            Self { folder, target, files, imports, graph, unchosen, readme, gaps, skipped: listing.skipped };
+        let mut project = Self { folder, target, files, imports, graph, unchosen, readme, gaps, skipped };
         project.settle_pairs();
         Ok(project)
     }

@@ -218,6 +218,11 @@ impl<'a> Modules<'a> {
             runs.extend(found);
             (stem, module, rest) = (next, found, after);
         }
+        if let Some(home) = module.zip(rest.first()).and_then(|(package, name)| self.lazy_home(package, name))
+        {
+            runs.push(home);
+            module = Some(home);
+        }
         let (symbol, is_reexport) = match (module, rest) {
             (Some(module), []) => self.module_or_namesake(module, steps),
             (Some(module), _) => self.member(module, rest, steps),
@@ -225,6 +230,23 @@ impl<'a> Modules<'a> {
             (None, _) => (absent(&stem, rest), false),
         };
         Resolved { runs, root: None, symbol, is_reexport }
+    }
+
+    /// A package with a `__getattr__` imports a name when it is asked for, from the one module that defines it.
+    fn lazy_home(&self, package: usize, name: &str) -> Option<usize> {
+        let exports = &self.files[package].outline.exports;
+        if self.files[package].stem() != "__init__"
+            || !exports.contains_key("__getattr__")
+            || exports.contains_key(name)
+        {
+            return None;
+        }
+        let folder = parent(&self.files[package].path);
+        let mut homes = (0..self.files.len()).filter(|&it| {
+            matches!(self.files[it].outline.exports.get(name), Some(Export::Definition(_)))
+                && ancestors(&self.files[it].path).any(|above| above == folder)
+        });
+        homes.next().filter(|_| homes.next().is_none())
     }
 
     /// After `from .render import render`, the package's `render` is the function.

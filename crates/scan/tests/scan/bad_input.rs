@@ -114,3 +114,14 @@ fn compiled_python_without_its_source_is_a_gap() {
     assert_eq!(gaps(&scan(&[train, ("model.pyc", "")])), [("model.pyc", "no_source")]);
     assert!(scan(&[train, ("model.pyc", ""), ("model.py", ""), ("old.cpython-38.pyc", "")]).complete);
 }
+
+#[test]
+fn generated_job_scripts_do_not_flood_the_scan() {
+    let folder = crate::project(&[]);
+    let script = "CUDA_VISIBLE_DEVICES=0 python a.py\n".repeat(100) + "nvcc a.cu";
+    (0..30).for_each(|number| crate::write(folder.path(), &format!("{number}.sh"), &script));
+    let scan = crate::scan_folder(&folder);
+    let count = |code| scan.findings.iter().filter(|it| it.code == code).count();
+    assert_eq!([count("cuda-variable"), count("nvidia-tool")], [2_010, 30]);
+    assert_eq!(scan.skipped.iter().map(|it| it.code.as_str()).collect::<Vec<_>>(), ["repeated_findings"]);
+}

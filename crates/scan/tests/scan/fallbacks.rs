@@ -117,3 +117,27 @@ if torch.cuda.is_available():
         &[sources[0], sources[1], ("setup.py", setup), ("train.py", "import torch, @@\nrun()")],
     );
 }
+
+#[test]
+fn a_lazy_package_imports_only_what_is_asked_for() {
+    check(
+        "Scan",
+        "Conv",
+        &[
+            ("train.py", "import torch\nfrom nets import @@\n@@()"),
+            ("nets/__init__.py", "def __getattr__(name):\n    return load(name)"),
+            ("nets/scan.py", "import mamba_ssm\nclass Scan: ..."),
+            ("nets/conv.py", "class Conv: ..."),
+        ],
+    );
+}
+
+#[test]
+fn the_readme_may_name_a_notebook() {
+    let (demo, speed) = (crate::notebook(&[PLAIN]), crate::notebook(&[NEEDY]));
+    check(
+        "speed",
+        "demo",
+        &[("README.md", "Open [this](@@.ipynb)."), ("demo.ipynb", &demo), ("speed.ipynb", &speed)],
+    );
+}
