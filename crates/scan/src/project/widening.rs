@@ -198,7 +198,11 @@ impl<'a> Index<'a> {
             self.guards.contains_key(&node) && self.questions_of(node).all(|it| widened.contains(&it))
         });
         let mut behind: Vec<usize> = self.hits_in(opened.nodes()).collect();
-        let has_move = |behind: &[usize]| behind.iter().any(|&at| is_move(self.placed[at].hit));
+        // A device's name that other runs come to gets its fix anyway, and then is no sign of a move.
+        let is_mended = |it: &Placed| it.hit.is(&device::DEVICE) && it.fix == Some(FixSafety::Safe);
+        let has_move = |behind: &[usize]| {
+            behind.iter().map(|&at| &self.placed[at]).any(|it| is_move(it.hit) && !is_mended(it))
+        };
         if !has_move(&behind) {
             return None;
         }

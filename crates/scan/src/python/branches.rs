@@ -168,7 +168,13 @@ impl<'a> Reader<'a> {
             let earlier = arms[..index].iter().filter_map(|arm| arm.test);
             (arm.gate == Gate::Skipped).then(|| self.opening_of_arm(earlier, arm.test)).flatten()
         };
-        arms.iter().enumerate().map(opening).collect()
+        let mut openings: Vec<_> = arms.iter().enumerate().map(opening).collect();
+        // If that ends in an error, the run must go one of the other ways, whatever they ask for.
+        let dead_end = openings.last().cloned().flatten().filter(|_| arms.last().is_some_and(|it| it.aborts));
+        for (_, opening) in arms.iter().zip(&mut openings).filter(|(arm, _)| arm.gate == Gate::Skipped) {
+            *opening = opening.take().or_else(|| dead_end.clone());
+        }
+        openings
     }
 
     /// The arms of an `if`. The last is always an `else`, empty if none is written.

@@ -371,3 +371,30 @@ fn a_second_pass_finds_nothing_behind_what_the_first_left() {
         );
     }
 }
+
+#[test]
+fn a_test_is_not_widened_into_a_refusal() {
+    let train = "import torch
+if not torch.cuda.is_available():
+    print('slow')
+elif args.distributed:
+    net = torch.nn.parallel.DistributedDataParallel(net.cuda())
+else:
+    net.cuda()
+    raise NotImplementedError()
+run()";
+    let folder = crate::project(&[("train.py", train)]);
+    assert_eq!(crate::patches::apply(folder.path(), true).patch.files, []);
+}
+
+#[test]
+fn a_default_device_behind_one_scripts_test_leaves_nothing_for_a_second_pass() {
+    let train = "import torch, flow
+device = 'cuda' if torch.cuda.is_available() else 'cpu'
+if torch.cuda.is_available():
+    flow.load(device)
+run()";
+    let others = [("flow.py", "def load(device='cuda'): ..."), ("demo.py", "import flow\nflow.load()")];
+    let folder = crate::project(&[("train.py", train), others[0], others[1]]);
+    assert_eq!(crate::patches::apply(folder.path(), false).patch.fixed.len(), 2);
+}
