@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use rustc_hash::FxHashMap;
 
-use crate::choices::{Choices, MOST_VALUES};
+use crate::choices::{Choices, MOST_VALUES, plain_key};
 use crate::files::Source;
 use crate::formula::Scalar;
+use crate::python::syntax::mentions;
 
 /// Of a shell variable, which could otherwise double on every line.
 const LONGEST_VALUE: usize = 2_000;
@@ -18,18 +19,20 @@ pub fn read(source: &Source) -> Vec<Choices> {
     read_lines(source.lines().map(|(_, line)| line), Variables::default())
 }
 
-/// The commands of a shell script that is started with `arguments`, which it takes by position or with `getopts`.
+/// The commands of a shell script that is started with `arguments`, which it takes by position or in a `case` for each option.
 pub fn read_called(script: &Source, arguments: &[String]) -> Vec<Choices> {
     static OPTION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?-u)(\w)\s*\)\s*(\w+)="?\$\{?OPTARG\}?"?"#).expect("a valid pattern")
+        Regex::new(r#"(?-u)([\w|-]+)\s*\)\s*(\w+)="?\$\{?(?:OPTARG|2)\}?"?"#).expect("a valid pattern")
     });
     let assignment = |option: &Captures| {
-        let given = arguments.windows(2).find(|pair| pair[0].strip_prefix('-') == Some(&option[1]));
+        let given = arguments.windows(2).find(|pair| {
+            pair[0].starts_with('-')
+                && option[1].split('|').any(|flag| plain_key(flag) == plain_key(&pair[0]))
+        });
         given.map(|pair| format!("{}={}", &option[2], pair[1])).unwrap_or_default()
     };
-    let numbered =
-        arguments.iter().zip(1..).map(|(value, number): (_, u32)| (number.to_string(), value.clone()));
-    let variables = Variables(numbered.chain([("@".to_owned(), arguments.join(" "))]).collect());
+    let mut variables = Variables::default();
+    variables.take_arguments(arguments);
     read_lines(OPTION.replace_all(&script.text, assignment).lines(), variables)
 }
 
@@ -44,6 +47,9 @@ fn read_lines<'a>(lines: impl Iterator<Item = &'a str>, mut variables: Variables
             for command in std::mem::take(&mut joined).split("&&").flat_map(|part| part.split(';')) {
                 let command = variables.fill_in(command);
                 variables.note(&command);
+                // One that is indented belongs to a loop over the options.
+                let shifted = command.trim().strip_prefix("shift").filter(|_| !line.starts_with([' ', '\t']));
+                shifted.into_iter().for_each(|count| variables.shift(count));
                 commands.extend(Some(settings_of(&command)).filter(|it| !it.is_empty()));
             }
         }
@@ -64,6 +70,23 @@ fn read_lines<'a>(lines: impl Iterator<Item = &'a str>, mut variables: Variables
 struct Variables(FxHashMap<String, String>);
 
 impl Variables {
+    fn take_arguments(&mut self, arguments: &[impl AsRef<str>]) {
+        self.0.retain(|name, _| !name.starts_with(|c: char| c.is_ascii_digit()));
+        let arguments: Vec<&str> = arguments.iter().map(AsRef::as_ref).collect();
+        self.0.extend(
+            (1..).zip(&arguments).map(|(number, value): (u32, _)| (number.to_string(), (*value).to_owned())),
+        );
+        self.0.insert("@".to_owned(), arguments.join(" "));
+    }
+
+    fn shift(&mut self, count: &str) {
+        if let Some(all) = self.0.get("@").cloned() {
+            self.take_arguments(
+                &all.split_whitespace().skip(count.trim().parse().unwrap_or(1)).collect::<Vec<_>>(),
+            );
+        }
+    }
+
     /// Replaces `$name`, `${name}`, `${name[@]}` and `${name:-default}` where the value is known.
     fn fill_in(&self, command: &str) -> String {
         static USE: LazyLock<Regex> = LazyLock::new(|| {
@@ -132,7 +155,29 @@ fn settings_of(command: &str) -> Choices {
             _ => choices.cite_all(word),
         }
     }
-    let call = words.iter().skip_while(|word| !word.ends_with(".py") && !word.ends_with(".sh"));
-    choices.call = call.take(MOST_ARGUMENTS).map(|&word| word.to_owned()).collect();
+    choices.call = call_in(command);
     choices
+}
+
+/// The script that `command` starts, and its arguments up to a redirection, a placeholder or the end of a code span.
+fn call_in(command: &str) -> Vec<String> {
+    let is_script = |word: &str| word.ends_with(".py") || word.ends_with(".sh");
+    let is_starter = |word: &str| {
+        matches!(word, "sh" | "bash" | "zsh" | "source" | "sbatch" | "torchrun" | "deepspeed" | "launch")
+            || mentions(word, &["python"])
+            || word.starts_with("./") && is_script(word)
+    };
+    let span = command.split('`').find(|span| span.split_whitespace().any(is_script)).unwrap_or_default();
+    let started = span
+        .split_whitespace()
+        .map(|word| word.trim_matches(['"', '\'']))
+        .skip_while(|word| !is_starter(word));
+    let is_argument =
+        |word: &&str| !word.trim_start_matches(['1', '2']).starts_with(['>', '<', '|', '&', '[']);
+    started
+        .skip_while(|word| !is_script(word))
+        .take_while(is_argument)
+        .take(MOST_ARGUMENTS)
+        .map(str::to_owned)
+        .collect()
 }

@@ -2,6 +2,7 @@
 
 use portproof_model::{Problem, Result};
 use ruff_python_ast::helpers::any_over_body;
+use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
 use ruff_python_ast::{Expr, Stmt};
 use ruff_python_parser::parse_module;
 use ruff_text_size::Ranged;
@@ -50,7 +51,12 @@ pub fn change(project: &Project, path: String, wanted: &[String]) -> Result<Opti
 /// The definitions to append, with the functions and imports that they need in turn. The user's own stay as they are.
 fn missing_from(copy: &str, wanted: &[String]) -> String {
     let (Ok(copy), Ok(own)) = (parse_module(copy), parse_module(SOURCE)) else { return String::new() };
-    let mut present: FxHashSet<&str> = copy.suite().iter().flat_map(bound_by).collect();
+    let mut bound = Bound::default();
+    bound.visit_body(copy.suite());
+    let Bound(mut present) = bound;
+    if present.contains("*") {
+        return String::new();
+    }
     let mut added: Vec<&Stmt> = Vec::new();
     loop {
         let is_needed = |name: &str| {
@@ -66,8 +72,38 @@ fn missing_from(copy: &str, wanted: &[String]) -> String {
         present.extend(bound_by(next));
         added.push(next);
     }
+    // A line at the top that binds no name marks a function.
+    let marks = |it: &&Stmt| {
+        it.is_assign_stmt()
+            && bound_by(it).is_empty()
+            && added
+                .iter()
+                .flat_map(|it| bound_by(it))
+                .any(|name| after_each(&SOURCE[it.range()], name).next().is_some())
+    };
+    let mut added: Vec<&Stmt> = own.suite().iter().filter(marks).chain(added.iter().copied()).collect();
     added.sort_by_key(|it| it.start());
-    added.iter().map(|it| format!("\n\n{}\n", &SOURCE[it.range()])).collect()
+    // An annotation such as `str | None` needs Python 3.10, unless its evaluation is put off.
+    let text = |it: &Stmt| match it.as_function_def_stmt().and_then(|it| it.returns.as_deref()) {
+        Some(result) if result.is_bin_op_expr() && !present.contains("annotations") => {
+            SOURCE[it.range()].replacen(&format!(" -> {}", &SOURCE[result.range()]), "", 1)
+        }
+        _ => SOURCE[it.range()].to_owned(),
+    };
+    added.into_iter().map(|it| format!("\n\n{}\n", text(it))).collect()
+}
+
+/// The names of a module, also those that it binds under an `if` or a `try`.
+#[derive(Default)]
+struct Bound<'a>(FxHashSet<&'a str>);
+
+impl<'a> StatementVisitor<'a> for Bound<'a> {
+    fn visit_stmt(&mut self, statement: &'a Stmt) {
+        self.0.extend(bound_by(statement));
+        if !statement.is_function_def_stmt() && !statement.is_class_def_stmt() {
+            walk_stmt(self, statement);
+        }
+    }
 }
 
 fn takes(function: &Stmt, parameter: &str) -> bool {

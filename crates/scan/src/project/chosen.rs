@@ -114,11 +114,12 @@ pub(super) fn winners(mut votes: Vec<Vote>) -> Vec<Chosen> {
     votes.into_iter().filter_map(|(_, chosen)| chosen).filter(|it| lead >= 0 && seen.insert(it.to)).collect()
 }
 
-fn fits(word: &str, value: &str) -> bool {
-    match word.strip_suffix('*') {
-        Some(start) => start.strip_prefix('*').map_or(value.starts_with(start), |part| value.contains(part)),
-        None => word == value,
-    }
+/// `word` is an arm's, with a `*` at its end or at both. A letter or two could be in any value.
+fn has_part(value: &str, word: &str) -> bool {
+    let start = word.strip_suffix('*').filter(|it| it.trim_start_matches('*').len() > 2);
+    start.is_some_and(|start| {
+        start.strip_prefix('*').map_or(value.starts_with(start), |part| value.contains(part))
+    })
 }
 
 fn votes_at(graph: &Graph, file: usize, offer: &Offer, runs: &[Run]) -> Vec<Vote> {
@@ -129,7 +130,20 @@ fn votes_at(graph: &Graph, file: usize, offer: &Offer, runs: &[Run]) -> Vec<Vote
     // `dla_34` chooses `dla`, unless it has an arm of its own.
     let arm_of = |setting: &Setting| {
         let value = setting.value.to_lowercase();
-        let named = |name: &str| offer.arms.iter().find(|(word, _)| fits(word, name)).map(|(_, arm)| *arm);
+        // The name of an experiment may hold any word.
+        let names_the_model = offer
+            .key
+            .as_ref()
+            .map_or(mentions(&setting.key, &["model", "arch", "backbone", "net", "encoder"]), |key| {
+                *key == setting.key
+            });
+        let named = |name: &str| {
+            offer
+                .arms
+                .iter()
+                .find(|(word, _)| word.trim_matches('*') == name || names_the_model && has_part(name, word))
+                .map(|(_, arm)| *arm)
+        };
         named(&value).or_else(|| named(value.split(['_', '-']).next()?)).filter(|_| is_choosing(&setting.key))
     };
     let settings = || runs.iter().flat_map(|run| &run.settings).map(|(setting, _)| *setting);

@@ -288,7 +288,10 @@ impl<'a> Resolver<'a> {
         }
         let is_predicate =
             ["is_", "use_", "has_", "to_", "require", "with_"].iter().any(|start| first.starts_with(start));
-        let is_rasterizer = !is_own && first.contains("gauss") && first.contains("rasteriz");
+        let is_rasterizer = !is_own
+            && first.contains("gauss")
+            && first.contains("rasteriz")
+            && !mentions(first, &["mps", "metal", "cpu", "torch"]);
         if (first.ends_with("_cuda")
             || first.starts_with("cuda_")
             || first.contains("_cuda_")

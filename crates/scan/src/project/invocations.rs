@@ -10,6 +10,9 @@ use crate::files::{Format, Source};
 use crate::formula::Scalar;
 use crate::python::options::Alias;
 
+/// Of one shell script, beyond which the rest are not followed.
+const MOST_CALLS: usize = 20;
+
 pub fn complete(folder: &Path, files: &mut [File], readme: &mut Readme) {
     fill_shell_scripts(folder, files, readme);
     let scripts: Vec<usize> = (0..files.len()).filter(|&it| !files[it].outline.aliases.is_empty()).collect();
@@ -23,9 +26,9 @@ pub fn complete(folder: &Path, files: &mut [File], readme: &mut Readme) {
     }
 }
 
-/// Which script it is `among` some files, and its arguments if it gets any.
+/// Which script it is `among` some files, and its arguments.
 fn started<'c>(command: &'c Choices, files: &[File], among: &[usize]) -> Option<(usize, &'c [String])> {
-    let (script, arguments) = command.call.split_first().filter(|(_, arguments)| !arguments.is_empty())?;
+    let (script, arguments) = command.call.split_first()?;
     let fitting = among.iter().copied().filter(|&file| ends_with_path(&files[file].path, script));
     Some((fitting.min_by_key(|&file| files[file].path.len())?, arguments))
 }
@@ -33,17 +36,16 @@ fn started<'c>(command: &'c Choices, files: &[File], among: &[usize]) -> Option<
 /// A script that the README starts with arguments has the commands that those make of it, in place of its blank ones.
 fn fill_shell_scripts(folder: &Path, files: &mut [File], readme: &Readme) {
     let scripts: Vec<usize> = (0..files.len()).filter(|&it| files[it].format == Format::Shell).collect();
-    let mut filled = Vec::new();
-    for command in &readme.commands {
-        if let Some((script, arguments)) = started(command, files, &scripts)
-            && let Ok(source) = Source::load(folder, &files[script].path, Format::Shell)
-        {
-            if !filled.contains(&script) {
-                filled.push(script);
-                files[script].choices.clear();
-            }
-            files[script].choices.extend(commands::read_called(&source, arguments));
-            files[script].choices.truncate(MOST_VALUES);
+    let mut calls: Vec<_> = readme.commands.iter().filter_map(|it| started(it, files, &scripts)).collect();
+    calls.sort_by_key(|(script, _)| *script);
+    for calls in calls.chunk_by(|a, b| a.0 == b.0).filter(|calls| calls.iter().any(|it| !it.1.is_empty())) {
+        let script = &mut files[calls[0].0];
+        if let Ok(source) = Source::load(folder, &script.path, Format::Shell) {
+            let filled = calls
+                .iter()
+                .take(MOST_CALLS)
+                .flat_map(|(_, arguments)| commands::read_called(&source, arguments));
+            script.choices = filled.take(MOST_VALUES).collect();
         }
     }
 }

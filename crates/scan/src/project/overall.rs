@@ -125,7 +125,11 @@ impl Project {
         // Without any training, the work is what applies a model, or the modules of a library.
         let is_work = |it: &&&Judged| match main_jobs().next() {
             Some(_) => self.is_main_job(it.file),
-            None => is_required(it) || self.only_applies(it.file) || !self.is_script(it.file),
+            None => {
+                is_required(it)
+                    || self.only_applies(it.file)
+                    || !self.is_script(it.file) && self.files[it.file].passes().next().is_some()
+            }
         };
         let documented: Vec<_> = principal
             .iter()
@@ -161,7 +165,8 @@ impl Project {
         };
         // Beside the script that bears the project's name, the others are its baselines.
         let is_namesake = |it: &&Judged| self.readme.is_title_in(self.files[it.file].stem());
-        if started.iter().any(is_namesake) {
+        let is_plain = |it: &&Judged| matches!(self.files[it.file].stem(), "train" | "main");
+        if started.iter().any(is_namesake) && !started.iter().any(is_plain) {
             started.retain(is_namesake);
         }
         // One command may fit several scripts. It then says nothing against the one that can move.

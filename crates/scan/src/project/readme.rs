@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use rustc_hash::FxHashSet;
 
 use super::File;
 use crate::choices::{self, Choices, MOST_VALUES};
@@ -79,25 +80,28 @@ fn guides(folder: &Path, readme: &Source) -> Vec<String> {
     let links = readme.text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
     let is_guide = |link: &&str| {
         link.ends_with(".md")
-            && !link.contains("..")
-            && !link.starts_with('/')
             && has_word(link, &["train", "start", "usage", "run", "quick"])
-            && folder.join(link).is_file()
+            && folder.join(link).canonicalize().is_ok_and(|real| real.starts_with(folder))
     };
-    let mut guides: Vec<String> = links.filter(is_guide).map(str::to_owned).collect();
-    guides.sort();
-    guides.dedup();
-    guides.truncate(MOST_GUIDES);
-    guides
+    let mut seen = FxHashSet::default();
+    let mut guides: Vec<&str> = links.filter(|link| seen.insert(*link)).filter(is_guide).collect();
+    guides.sort_by_key(|link| !has_word(link, &["start", "quick"]));
+    guides.into_iter().take(MOST_GUIDES).map(str::to_owned).collect()
 }
 
 /// An example that imports a module names it as a command would.
 fn imports(readme: &Source) -> Vec<Choices> {
     let cite = |(_, line): (_, &str)| {
-        let (module, _) =
-            line.trim_start_matches([' ', '>']).strip_prefix("from ")?.split_once(" import ")?;
-        is_dotted_name(module)
-            .then(|| Choices { cited: vec![module.replace('.', "/") + ".py"], ..Choices::default() })
+        let words: Vec<&str> = line.split([' ', '>', ',']).filter(|word| !word.is_empty()).collect();
+        let modules = match words[..] {
+            ["from", module, "import", ref names @ ..] => {
+                names.iter().map(|name| format!("{module}.{name}")).chain([module.to_owned()]).collect()
+            }
+            ["import", module, ..] => vec![module.to_owned()],
+            _ => return None,
+        };
+        let cited = modules.iter().filter(|it| is_dotted_name(it)).map(|it| it.replace('.', "/") + ".py");
+        Some(Choices { cited: cited.collect(), ..Choices::default() }).filter(|it| !it.is_empty())
     };
     readme.lines().filter_map(cite).take(MOST_VALUES).collect()
 }
@@ -110,8 +114,10 @@ fn bare(name: &str) -> String {
 fn title_of(readme: &str) -> Option<String> {
     static ASIDE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"<[^>]*>|\[[^\]]*\d\d[^\]]*\]|\([^)]*\)").expect("a valid pattern"));
-    let heading =
-        readme.lines().find(|line| line.starts_with('#') || line.contains("<h1") || line.contains("<h2"))?;
+    let heading = readme
+        .lines()
+        .take_while(|line| !line.starts_with("```"))
+        .find(|line| line.starts_with('#') || line.contains("<h1") || line.contains("<h2"))?;
     Some(bare(ASIDE.replace_all(heading, "").split(':').next()?)).filter(|title| title.len() > 4)
 }
 

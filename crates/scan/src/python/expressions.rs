@@ -66,6 +66,7 @@ impl<'a> Reader<'a> {
             }
         }
         self.take_by_name(call);
+        self.note_called_table(expr, call);
         self.note_loading(call, name.as_deref());
         if name.is_none_or(|name| !is_common(&name)) && last_name(&call.func) != Some("set_defaults") {
             let is_on = |value: &Expr| {
@@ -201,10 +202,12 @@ impl<'a> Reader<'a> {
 
     /// A dictionary of classes or functions offers a choice.
     fn is_in_table(&self) -> bool {
-        let is_table = |it: &'a Expr| it.is_dict_expr() || it.is_call_expr() && self.entries(it).is_some();
+        let is_table = |it: &Expr| it.is_dict_expr() || self.called_tables.contains(&it.range());
         match self.parents[..] {
             [.., parent] if is_table(parent) => true,
-            [.., outer, parent] => (elements(parent).is_some() || is_partial(parent)) && is_table(outer),
+            [.., outer, parent] => {
+                (elements(parent).is_some() || is_partial(parent) && outer.is_call_expr()) && is_table(outer)
+            }
             _ => false,
         }
     }

@@ -40,7 +40,7 @@ pub enum Fact {
     MoveBehind(Word),
     /// `.cuda()` is called on the word of this option alone.
     TrustedSwitch(Word),
-    /// Something asks whether there is a GPU, and may turn such an option off.
+    /// Something asks whether there is a GPU, or gives such an option another value.
     GpuIsAskedFor,
 }
 

@@ -1,12 +1,12 @@
 //! Places where a word chooses between alternatives: a ladder of comparisons, or a dictionary.
 
-use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprSubscript, Keyword};
+use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCall, ExprSubscript, Keyword};
 use ruff_text_size::Ranged;
 
 use super::Reader;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Gate, Offer, Usage};
-use super::syntax::{elements, is_dotted_name, last_name, mentions, method, string};
+use super::syntax::{after_each, elements, is_dotted_name, last_name, method, string};
 use crate::choices::is_choosing;
 
 pub const KERNEL_WORDS: &[&str] = &["cuda", "cupy", "flash", "fused", "triton", "xformers", "apex", "native"];
@@ -18,12 +18,14 @@ impl<'a> Reader<'a> {
     /// `arms` are the tests of an `if` with their blocks, less those that the target cannot finish. An `else` has no test.
     pub(super) fn note_ladder(&mut self, arms: impl Iterator<Item = (Option<&'a Expr>, BlockId)>) {
         let mut offer = Offer { from: self.block, ..Offer::default() };
+        let mut is_understood = true;
         for (test, block) in arms.filter(|&(_, block)| block != self.block) {
             match test {
-                Some(test) => self.add_arms(&mut offer, test, block),
+                Some(test) => is_understood &= self.add_arms(&mut offer, test, block),
                 None => offer.otherwise = Some(block),
             }
         }
+        offer.key = offer.key.filter(|_| is_understood);
         self.offer(offer);
     }
 
@@ -53,11 +55,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The values of a setting such as `args.model` that make `test` true.
-    fn add_arms(&self, offer: &mut Offer, test: &Expr, block: BlockId) {
+    /// The values of a setting such as `args.model` that make `test` true. Returns whether those are all.
+    fn add_arms(&self, offer: &mut Offer, test: &Expr, block: BlockId) -> bool {
         match (test, compared_with_words(test)) {
             (Expr::BoolOp(any), _) if any.op == BoolOp::Or => {
-                any.values.iter().for_each(|test| self.add_arms(offer, test, block))
+                any.values.iter().filter(|test| !self.add_arms(offer, test, block)).count() == 0
             }
             (_, Some((setting, words))) if is_choosing(self.text(setting)) => {
                 let (before, after) = match test {
@@ -71,8 +73,9 @@ impl<'a> Reader<'a> {
                 offer.arms.extend(
                     words.iter().map(|word| (format!("{before}{}{after}", word.to_lowercase()), block)),
                 );
+                true
             }
-            _ => {}
+            _ => false,
         }
     }
 
@@ -87,22 +90,39 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Those of a dictionary of classes, functions or dotted names. Most calls of `dict` only gather arguments.
+    /// Most calls of `dict` only gather arguments. One is a table if a word picks from it.
+    pub(super) fn note_called_table(&mut self, expr: &Expr, call: &ExprCall) {
+        let is_option = |it: &Keyword| {
+            parts(&it.value).next().is_some_and(|it| !it.is_string_literal_expr() && self.leads_on(it))
+        };
+        if self.text(&*call.func) != "dict"
+            || call.arguments.keywords.len() < 2
+            || !call.arguments.keywords.iter().all(is_option)
+        {
+            return;
+        }
+        let is_picked = |rest: &str| {
+            rest.strip_prefix('[')
+                .or(rest.strip_prefix(".get("))
+                .is_some_and(|key| !key.starts_with(['"', '\'']))
+        };
+        let variable = self.assignment_of(expr).map(|it| self.text(&it.targets[0]));
+        if matches!(self.slot(expr).label(), Some("classes" | "choices"))
+            || variable.is_some_and(|name| after_each(self.code(), name).any(is_picked))
+        {
+            self.called_tables.insert(expr.range());
+        }
+    }
+
+    /// Those of a dictionary of classes, functions or dotted names.
     pub(super) fn entries(&self, table: &'a Expr) -> Option<Entries<'a>> {
         let leads_on = |value: &Expr| parts(value).any(|part| self.leads_on(part));
         match table {
             Expr::Dict(table) if table.iter_values().any(leads_on) => {
                 table.iter().map(|item| Some((string(item.key.as_ref()?)?, &item.value))).collect()
             }
-            Expr::Call(call) if call.arguments.keywords.len() > 1 && self.text(&*call.func) == "dict" => {
-                let is_option = |value: &Expr| {
-                    !value.is_string_literal_expr() && parts(value).next().is_some_and(|it| self.leads_on(it))
-                };
-                let entry = |it: &'a Keyword| {
-                    Some((it.arg.as_deref()?, &it.value))
-                        .filter(|(key, value)| is_option(value) && !names_role(key))
-                };
-                call.arguments.keywords.iter().map(entry).collect()
+            Expr::Call(call) if self.called_tables.contains(&table.range()) => {
+                call.arguments.keywords.iter().map(|it| Some((it.arg.as_deref()?, &it.value))).collect()
             }
             _ => None,
         }
@@ -198,11 +218,6 @@ fn parts(entry: &Expr) -> impl Iterator<Item = &Expr> {
 
 pub(super) fn is_partial(entry: &Expr) -> bool {
     entry.as_call_expr().is_some_and(|call| last_name(&call.func) == Some("partial"))
-}
-
-/// In `dict(norm_layer=A, act_layer=B)` both classes are used.
-fn names_role(key: &str) -> bool {
-    is_choosing(key) || mentions(key, &["layer", "_fn", "func", "cls", "block", "norm", "act"])
 }
 
 /// The `model` of `args.model` or `args.model.lower()`. A `name` or `type` could be that of anything.

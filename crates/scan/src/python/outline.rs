@@ -101,7 +101,7 @@ pub struct Definition {
 #[derive(Debug, Clone, Default)]
 pub struct Offer {
     pub from: BlockId,
-    /// The option that is tested, where it is written as `args.model`.
+    /// The option that is tested, if it is written as `args.model` and `arms` tell of every test.
     pub key: Option<String>,
     /// The words are in lower case. A `*` at either end stands for any text.
     pub arms: Vec<(String, BlockId)>,

@@ -4,7 +4,7 @@ use portproof_model::Target;
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{Comprehension, Expr, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange, TextSize};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batches::{Field, WideParts};
 use super::facts::{Fact, Word};
@@ -62,6 +62,8 @@ pub struct Reader<'a> {
     pub(super) replaced_parts: Vec<Field>,
     /// The dictionaries of classes, functions or modules, by the block for a look-up in each.
     pub(super) tables: FxHashMap<BlockId, &'a Expr>,
+    /// The calls of `dict` that make such a dictionary.
+    pub(super) called_tables: FxHashSet<TextRange>,
     /// The functions defined so far, each with the name that it is called by.
     pub(super) signatures: Vec<(Word, &'a StmtFunctionDef)>,
     /// The function takes its batches from a loader itself, so no caller can have moved them.
@@ -105,6 +107,7 @@ impl<'a> Reader<'a> {
             samples: FxHashMap::default(),
             replaced_parts: Vec::new(),
             tables: FxHashMap::default(),
+            called_tables: FxHashSet::default(),
             signatures: Vec::new(),
             has_loaded_batch: false,
             has_worker_options: false,

@@ -15,11 +15,20 @@ use crate::python::syntax::mentions;
 use crate::tables;
 
 const TRAINER_WORDS: &[&str] = &["trainer", "lightning", "fabric", "training_arg"];
+const TRAINER_SIGNS: &[&str] =
+    &["lightning", "check_val_every_n_epoch", "accumulate_grad_batches", "per_device_train_batch_size"];
 /// A JSON file with more holds data, such as a tokenizer's words, and its keys may be anything.
 const MOST_ENTRIES: usize = 10_000;
 
+/// A text file holds settings only if it holds nothing else.
 pub fn is_data(path: &str, source: &Source) -> bool {
-    path.ends_with(".json") && memchr::memchr_iter(b':', source.text.as_bytes()).count() > MOST_ENTRIES
+    let is_prose = |line: &str| {
+        !line.is_empty()
+            && !line.starts_with(['#', ';', '-', '['])
+            && line.split('=').next().is_some_and(|key| key.trim().contains(' '))
+    };
+    path.ends_with(".txt") && source.lines().any(|(_, line)| is_prose(line.trim()))
+        || path.ends_with(".json") && memchr::memchr_iter(b':', source.text.as_bytes()).count() > MOST_ENTRIES
 }
 
 /// Follows a file's sections, to tell which entries a trainer gets.
@@ -47,13 +56,18 @@ impl Sections {
         let (value, names_trainer) = (value.trim(), mentions(key, TRAINER_WORDS));
         if names_trainer && (value.is_empty() || value.starts_with(['{', '&', '!'])) {
             self.inside.get_or_insert(indentation(line) + 1);
-        } else if mentions(key, &["_target_", "class_path"])
-            && mentions(value, &["trainer", "trainingarguments"])
-        {
-            self.inside.get_or_insert(indentation(line));
         }
         names_trainer || self.is_under_header || self.inside.is_some()
     }
+}
+
+fn accelerator_in(line: &str) -> Option<&str> {
+    let value = line
+        .trim_start_matches([' ', '-', '"'])
+        .strip_prefix("accelerator")?
+        .trim_start_matches([' ', '"'])
+        .strip_prefix([':', '='])?;
+    value.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty())
 }
 
 fn indentation(line: &str) -> usize {
@@ -72,14 +86,11 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
         Regex::new(r#"^[\s\-{]*["']?(?:override )?(?:\w+\.)*([A-Za-z_/]+)["']?\s*[:=]\s*["']?(\[[^\]]*\]|[A-Za-z0-9_:.\-]+(?:\$\{[^}]*\})?)["']?\s*,?\s*\}?\s*(#.*)?$"#)
             .expect("a valid pattern")
     });
-    // A flat file may be handed to the trainer whole, and then has keys that nothing else takes.
-    let is_all_for_trainer = mentions(path, &["trainer"])
-        || mentions(
-            &source.text,
-            &["check_val_every_n_epoch", "accumulate_grad_batches", "per_device_train_batch_size"],
-        );
-    let is_for_cpu =
-        source.text.contains("accelerator: cpu") && source.text.matches("accelerator:").count() == 1;
+    let accelerators: Vec<&str> = source.lines().filter_map(|(_, line)| accelerator_in(line)).collect();
+    // Such a file may hand the trainer its settings from anywhere.
+    let is_all_for_trainer =
+        !accelerators.is_empty() || mentions(path, &["trainer"]) || mentions(&source.text, TRAINER_SIGNS);
+    let is_for_cpu = accelerators == ["cpu"];
     let check = |range: TextRange, line: &str, for_trainer: bool| {
         let written =
             line.split_once([':', '=']).map(|(_, value)| value.trim_start_matches([' ', '"', '\'']));
@@ -131,8 +142,8 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
     for (range, line) in source.lines().filter(|_| is_relevant) {
         sections.start_line(line);
         for entry in entries(line) {
-            let for_trainer =
-                sections.is_for_trainer(line, entry) || is_all_for_trainer && indentation(line) <= 4;
+            let for_trainer = sections.is_for_trainer(line, entry)
+                || is_all_for_trainer && (!accelerators.is_empty() || !entry.contains("num_nodes"));
             hits.extend(check(range, entry, for_trainer));
         }
     }

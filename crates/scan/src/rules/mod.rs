@@ -185,6 +185,7 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
 }
 
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
+    switches::assignment(reader, target, value);
     if let Some(name) = target.is_attribute_expr().then(|| reader.names.qualified(target)).flatten() {
         api::assignment(reader, target, &name, value);
     } else if let Expr::Name(name) = target {

@@ -1,5 +1,7 @@
 //! Shell scripts, job scripts, Makefiles and container recipes, line by line.
 
+use std::borrow::Cow;
+
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{Build, Distributed};
 use portproof_model::scan::Impact::{Blocks, Guarded, Note};
@@ -122,8 +124,7 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
     if ["#SBATCH", "#PBS", "#BSUB", "#$ -"].iter().any(|directive| line.starts_with(directive)) {
         return vec![Hit::new(&JOB, range)];
     }
-    // What follows `:?` is the message for a missing argument.
-    let line = [" #", ":?"].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line));
+    let line = &*without_usage(line.split(" #").next().unwrap_or(line));
     if line.starts_with('#') || line.starts_with("echo ") || line.starts_with("printf ") {
         return Vec::new();
     }
@@ -178,6 +179,12 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
         )),
     ];
     hits.into_iter().flatten().collect()
+}
+
+/// In `${1:?…}` stands the message for a missing argument.
+fn without_usage(line: &str) -> Cow<'_, str> {
+    let parts = line.split_once(":?").and_then(|(before, rest)| Some((before, rest.split_once('}')?.1)));
+    parts.map_or(line.into(), |(before, after)| format!("{before}}}{after}").into())
 }
 
 /// What follows `pip install` or `conda install`.

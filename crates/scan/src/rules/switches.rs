@@ -9,7 +9,7 @@ use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::branches::value_of;
 use crate::python::facts::{Fact, Word};
-use crate::python::syntax::{integer, method};
+use crate::python::syntax::{integer, last_name, method};
 
 /// What a test asks of an option.
 #[derive(Clone, Copy)]
@@ -63,6 +63,15 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
 
 pub fn name(reader: &mut Reader, name: &str) {
     if name.ends_with(".is_available") || name.ends_with(".device_count") {
+        reader.note_fact(Fact::GpuIsAskedFor);
+    }
+}
+
+/// `self.cuda = args.cuda` only hands the option on.
+pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
+    if target.as_attribute_expr().is_some_and(|it| is_switch(&it.attr))
+        && !last_name(value).is_some_and(is_switch)
+    {
         reader.note_fact(Fact::GpuIsAskedFor);
     }
 }

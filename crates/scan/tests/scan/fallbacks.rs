@@ -42,9 +42,12 @@ fn the_readme_says_which_script_or_module_is_the_work() {
         ("setup.py", ""),
         ("lib/__init__.py", ""),
         ("lib/scan.py", "import torch, mamba_ssm"),
-        ("lib/conv.py", "import torch"),
+        ("lib/conv.py", "import torch\nclass Net:\n    def forward(self): ..."),
     ];
     check("scan", "conv", &library);
+    let with_helper =
+        [("README.md", "from lib import @@\nfrom lib.util import load"), ("lib/util.py", "import torch")];
+    check("scan", "conv", &[&library[1..], &with_helper].concat());
     check("scan", "conv", &[&library[..], &[("lib/losses.py", "import torch")]].concat());
 }
 

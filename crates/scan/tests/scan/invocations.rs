@@ -27,6 +27,14 @@ fn check(command: &str, code: &str, others: Files) {
 #[test]
 fn through_a_shell_scripts_arguments() {
     check("bash go.sh 0 WORD", LADDER, &[("go.sh", "M=${2:-scan}\npython train.py --arch $M")]);
+    check("bash go.sh 0 WORD", LADDER, &[("go.sh", "shift\npython train.py --arch $1")]);
+    let cases = "while true; do\n case $1 in\n  -a|--arch)\n   M=\"$2\"\n   shift 2;;\n esac\ndone\npython train.py --arch $M";
+    check("bash go.sh --seed 1 --arch WORD", LADDER, &[("go.sh", cases)]);
+    for bare in
+        ["Run `bash go.sh` to train.", "bash go.sh > log", "bash go.sh <model>", "The file go.sh trains it."]
+    {
+        check(bare, LADDER, &[("go.sh", "python train.py --arch ${1:-WORD}")]);
+    }
     check("bash go.sh --arch WORD", LADDER, &[("go.sh", "python train.py \"$@\"")]);
     let options = "M=scan\nwhile getopts m:n: o; do\n case $o in\n  m)\n   M=$OPTARG;;\n  n) N=$OPTARG;;\n esac\ndone\npython train.py --arch $M";
     check("sh go.sh -m WORD", LADDER, &[("go.sh", options)]);
@@ -120,7 +128,7 @@ fn to_any_form_of_table() {
 
 #[test]
 fn both_classes_of_a_dict_of_arguments_are_used() {
-    let train = "import torch\nfrom nets import Scan, Conv\nbuild(**dict(norm_layer=Scan, act_layer=Conv))";
+    let train = "import torch\nfrom nets import Scan, Conv\nbuild(**dict(student=Scan, teacher=Conv))";
     assert_eq!(scan(&[MODELS, ("train.py", train)]).route, Route::CudaRequired);
 }
 
@@ -162,4 +170,32 @@ fn a_function_that_one_arm_alone_defines_needs_that_arm() {
         [route(""), route("else:\n    def step(): ...")],
         [Route::CudaRequired, Route::PortableWithChanges]
     );
+}
+
+#[test]
+fn other_words_do_not_reach_a_partial_test_or_an_else() {
+    for (command, code) in [
+        ("--arch conv --exp_name no_scan", "if 'scan' in args.arch:\n    Scan()\nelse:\n    Conv()"),
+        (
+            "--arch small",
+            "if args.arch in PLAIN:\n    Conv()\nelif args.arch == 'vit':\n    Conv()\nelse:\n    Scan()",
+        ),
+    ] {
+        let train = format!("import torch\nfrom nets import Scan, Conv\nargs = p.parse_args()\n{code}");
+        let readme = format!("python train.py {command}");
+        assert_ne!(
+            scan(&[MODELS, ("train.py", &train), ("README.md", &readme)]).route,
+            Route::CudaRequired,
+            "{code}"
+        );
+    }
+}
+
+#[test]
+fn a_guide_outside_the_project_is_not_read() {
+    let train = format!("import torch\nfrom nets import Scan, Conv\nargs = p.parse_args()\n{LADDER}");
+    let folder = crate::project(&[MODELS, ("train.py", &train), ("README.md", "[How](docs/train.md)")]);
+    let outside = crate::project(&[("train.md", "python train.py --arch scan")]);
+    std::os::unix::fs::symlink(outside.path(), folder.path().join("docs")).unwrap();
+    assert_ne!(crate::scan_folder(&folder).route, Route::CudaRequired);
 }

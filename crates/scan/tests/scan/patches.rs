@@ -209,7 +209,7 @@ fn a_linked_file_is_not_written_through() {
 
 #[test]
 fn a_helper_that_is_there_keeps_its_text_and_gets_what_it_lacks() {
-    let own = "import torch\r\n\r\ndef kind():\r\n    return 'cpu'  # mine\r\npick = kind";
+    let own = "import torch\r\n\r\ndef kind():\r\n    return 'cpu'  # mine\r\nif mine:\r\n    pick = kind";
     let folder = project(&[("portproof_device.py", own), ("a.py", "import torch\nx.cuda()\n")]);
     let helper = || std::fs::read_to_string(folder.path().join("portproof_device.py")).unwrap();
     apply(folder.path(), false);
@@ -228,4 +228,12 @@ fn a_broken_helper_is_refused() {
     let folder = project(&[("portproof_device.py", "def pick(:"), ("a.py", "import torch\nx.cuda()\n")]);
     let refusal = portproof_scan::draft_patch(folder.path(), Target::Mps, None, false).err().unwrap();
     assert_eq!(refusal.code, "unusable_helper");
+}
+
+#[test]
+fn what_is_added_to_a_helper_suits_old_python_and_the_compiler() {
+    let folder = project(&[("portproof_device.py", ""), ("a.py", "import torch\ntorch.load(p)\n")]);
+    apply(folder.path(), false);
+    let helper = std::fs::read_to_string(folder.path().join("portproof_device.py")).unwrap();
+    assert!(helper.contains("def map_location():") && helper.contains("vars(_default)["), "{helper}");
 }

@@ -11,11 +11,15 @@ fn a_trainers_settings_are_known_by_their_section() {
             "a.yaml",
             "data:\n  devices: 4\ntrainer:\n\n  # ours\n  devices: 4 # -> trainer-device\nsensors:\n  devices: 9",
         ),
-        ("a.yaml", "fit:\n  _target_: lightning.Trainer\n  devices: 4 # -> trainer-device\ndevices: 4"),
+        ("a.yaml", "fit:\n  _target_: lightning.Trainer\n  devices: 4 # -> trainer-device"),
         ("a.yaml", "# for the trainer\ndevices: 4"),
         ("a.yaml", "accumulate_grad_batches: 2\ndevices: 4 # -> trainer-device"),
         ("trainer/ddp.yaml", "strategy: ddp # -> trainer-device"),
         ("trainer/sim.yaml", "accelerator: cpu\nstrategy: ddp_spawn"),
+        ("a.yaml", "hardware:\n  accelerator: gpu\n  # accelerator: cpu\n  devices: 4 # -> trainer-device"),
+        ("trainer/graph.yaml", "num_nodes: 207"),
+        ("configs/a.txt", "device = cuda # -> cuda-device"),
+        ("configs/log.txt", "Run of Monday\ndevice = cuda"),
         ("a.toml", "[trainer]\ndevices = 4 # -> trainer-device\n[sensors]\ndevices = 4"),
         ("a.gin", "Trainer.devices = 4 # -> trainer-device\nSensors.devices = 4"),
     ] {
@@ -39,7 +43,8 @@ fn one_command_may_have_several_faults() {
     let text = "srun python a.py --device cuda --load_in_4bit True # -> cuda-device cuda-feature scheduler
 torchrun a.py --device cuda:0 # -> cuda-device
 python a.py --tf32 True # -> tf32
-python a.py --tf32 False";
+python a.py --tf32 False
+python a.py ${1:?needs data} --device cuda # -> cuda-device";
     check_for(Target::Mps, "run.sh", text);
 }
 
@@ -58,6 +63,9 @@ fn a_switch_that_is_on_by_default_guards_nothing() {
         let mark = if fails { "# -> gpu-option" } else { "" };
         check(&format!("p.add_argument({option}) {mark}\nargs = p.parse_args()\nif {test}:\n    net.cuda()"));
     }
+    check(
+        "p.add_argument('--cuda', default=True)\nargs.cuda = found()\nif args.cuda:\n    net.cuda()\nrun()",
+    );
     let options = ("options.py", "p.add_argument('--cuda', default=True)");
     let vetted =
         "import options\nargs.cuda &= torch.cuda.is_available()\nif args.cuda:\n    net.cuda()\nrun()";
