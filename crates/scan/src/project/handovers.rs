@@ -4,7 +4,7 @@ use super::graph::{Edge, Graph};
 use super::imports::{Imports, WHOLE};
 use super::reach::{Reach, State};
 use super::runs::Run;
-use super::{File, Project, chosen};
+use super::{File, Project, named};
 use crate::files::{Format, ancestors, ends_in, parent, shared_folders};
 use crate::python::outline::{BlockId, Gate, Loader, MAIN, TOP};
 
@@ -35,7 +35,7 @@ impl Graph {
             is_module(&files[file]) && !imports.is_imported[file] && !files[file].outline.traits.does_work
         };
         let orphans: Vec<_> = (0..files.len()).filter(is_orphan).flat_map(whole_module).collect();
-        let named = chosen::named_in(files, self, runs);
+        let named = named::named_in(files, self, runs);
         for (index, file) in loaders {
             let calls = &file.outline.loaders;
             let load = |from, to, at| self.edge((index, from), to, Gate::Optional).placed(at);

@@ -14,6 +14,7 @@ mod handovers;
 mod imports;
 mod invocations;
 mod modules;
+mod named;
 mod needs;
 mod overall;
 mod pairs;

@@ -137,13 +137,6 @@ impl Project {
             .filter(|it| self.readme.names(&self.files[it.file].path, &self.files))
             .collect();
         let documented_work_moves = !documented.is_empty() && !documented.iter().any(is_required);
-        let top_folder = |it: &Judged| self.files[it.file].path.split_once('/').map(|(folder, _)| folder);
-        let is_apart = |it: &&Judged| {
-            documented.iter().all(|own| top_folder(own).is_some() && top_folder(own) != top_folder(it))
-        };
-        if documented_work_moves && main_job_needs_cuda && main_jobs().filter(is_required).all(is_apart) {
-            return false;
-        }
         main_job_needs_cuda
             || !documented_work_moves && required > 0 && required * 2 >= principal.len() + tie_breaker
     }

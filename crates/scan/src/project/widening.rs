@@ -92,6 +92,11 @@ fn is_move(hit: &Hit) -> bool {
     hit.is(&SKIPPED_MOVE) || hit.impact == Impact::Blocks && rules.iter().any(|rule| hit.is(rule))
 }
 
+/// A device's name that other runs come to gets its fix anyway, and then is no sign of a move.
+fn stays_a_move(placed: &Placed) -> bool {
+    is_move(placed.hit) && !(placed.hit.is(&device::DEVICE) && placed.fix == Some(FixSafety::Safe))
+}
+
 fn is_blocker(hit: &Hit) -> bool {
     hit.impact == Impact::Blocks && hit.fix.is_none()
 }
@@ -198,11 +203,7 @@ impl<'a> Index<'a> {
             self.guards.contains_key(&node) && self.questions_of(node).all(|it| widened.contains(&it))
         });
         let mut behind: Vec<usize> = self.hits_in(opened.nodes()).collect();
-        // A device's name that other runs come to gets its fix anyway, and then is no sign of a move.
-        let is_mended = |it: &Placed| it.hit.is(&device::DEVICE) && it.fix == Some(FixSafety::Safe);
-        let has_move = |behind: &[usize]| {
-            behind.iter().map(|&at| &self.placed[at]).any(|it| is_move(it.hit) && !is_mended(it))
-        };
+        let has_move = |behind: &[usize]| behind.iter().any(|&at| stays_a_move(&self.placed[at]));
         if !has_move(&behind) {
             return None;
         }
@@ -256,7 +257,7 @@ impl<'a> Index<'a> {
                 });
                 let hits = || self.hits_in(behind.nodes()).map(|at| &self.placed[at]);
                 hits().any(|it| it.node == Some(node) && it.hit.is(&transfers::TRANSFER))
-                    || hits().any(|it| is_move(it.hit)) && hits().all(|it| it.hit.tie == Tie::Editable)
+                    || hits().any(stays_a_move) && hits().all(|it| it.hit.tie == Tie::Editable)
             }
         })
     }

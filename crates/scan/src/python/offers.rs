@@ -142,10 +142,10 @@ impl<'a> Reader<'a> {
         Some(lookup)
     }
 
-    /// A table that is stored in an object or handed to a call is looked up out of sight, by the code that it stands in.
+    /// A table that is stored in an object or handed over as choices is looked up out of sight, by the code that it stands in.
     pub(super) fn note_stored_table(&mut self, table: &'a Expr) {
         let is_stored = match self.parents.last() {
-            Some(parent) => parent.is_call_expr(),
+            Some(_) => matches!(self.slot(table).label(), Some("classes" | "choices")),
             None => self.assignment_of(table).is_some_and(|it| it.targets[0].is_attribute_expr()),
         };
         if let Some(entries) = is_stored.then(|| self.entries(table)).flatten() {

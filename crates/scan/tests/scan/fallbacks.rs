@@ -30,13 +30,6 @@ fn the_readme_says_which_script_or_module_is_the_work() {
         "inference",
         &[("README.md", "python @@.py"), ("inference.py", PLAIN), ("export.py", NEEDY)],
     );
-    let folders = [
-        ("README.md", "python @@/train.py"),
-        ("cls/train.py", PLAIN),
-        ("det/train.py", NEEDY),
-        ("seg/train.py", NEEDY),
-    ];
-    check("det", "cls", &folders);
     let library = [
         ("README.md", "```python\nfrom lib.@@ import Net\n```"),
         ("setup.py", ""),
