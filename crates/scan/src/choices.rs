@@ -91,7 +91,7 @@ impl Choices {
         let is_wanted = is_path || name.contains(separators) || is_class || is_choosing(&key);
         if is_wanted && name.split(separators).all(is_word) {
             self.settings.push(Setting { key, value: name.replace(separators, ".") });
-        } else if is_choosing(&key) && is_sized_name(value) {
+        } else if is_choosing(&key) && is_model_name(value) {
             self.settings.push(Setting { key, value: value.to_owned() });
         } else if value.contains('$') && mentions(&key, IMPORTING_KEYS) {
             self.settings.push(Setting { key, value: String::new() });
@@ -109,11 +109,13 @@ impl Choices {
     }
 }
 
-/// Such as `DiT-XL/2`, which is no path.
-fn is_sized_name(value: &str) -> bool {
-    value
-        .split_once('/')
-        .is_some_and(|(name, size)| name.starts_with(char::is_alphabetic) && size.parse::<u8>().is_ok())
+/// Such as `DiT-XL/2`, or a hub's `owner/Model-8B`.
+fn is_model_name(value: &str) -> bool {
+    value.split_once('/').is_some_and(|(owner, name)| {
+        owner.starts_with(char::is_alphabetic)
+            && !name.contains(['/', '$'])
+            && name.contains(|c: char| c.is_ascii_digit())
+    })
 }
 
 pub fn plain_key(written: &str) -> String {

@@ -126,7 +126,8 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     let Some(mut hit) = hit(api, name, expr.range()) else { return };
     let slot = reader.slot(expr);
     let call = if let Slot::Called(call) = slot { Some(call) } else { None };
-    let is_read_only = call.is_none() && (hit.is(&precision::TF32) || matches!(slot, Slot::Examined));
+    let is_read_only = call.is_none()
+        && (hit.is(&precision::TF32) || matches!(slot, Slot::Examined) && !hit.is(&versions::REMOVED));
     if let Some(call) = call.filter(|_| hit.is(&kernels::EXTENSION_BUILD)) {
         hit.range = call.range();
     }

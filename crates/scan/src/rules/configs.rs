@@ -105,6 +105,9 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
                 dependencies::package_hit(&dependencies::IMPORT, package, range, target)
                     .map(|hit| hit.tie(Tie::Editable))
             }
+            ("distributed_type", "MULTI_GPU" | "FSDP" | "DEEPSPEED") => {
+                Some(Hit::new(&super::scripts::JOB, range))
+            }
             (_, "nccl") => Some(Hit::new(&distributed::NCCL, range)),
             ("runtime" | "driver", "nvidia") => Some(Hit::new(&super::scripts::CONTAINER, range)),
             _ if mentions(&value, &["slurm"]) => Some(Hit::new(&system::SCHEDULER, range).impact(Note)),
@@ -136,6 +139,7 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
                 "_target_",
                 "liger",
                 "fp8",
+                "distributed_type",
             ],
         );
     let (mut hits, mut sections) = (Vec::new(), Sections::default());

@@ -29,7 +29,7 @@ pub const TOOL: Rule = Rule {
     },
 };
 
-const JOB: Rule = Rule {
+pub const JOB: Rule = Rule {
     code: "job-script",
     title: "Cluster job or multi-GPU launch",
     kind: Distributed,
@@ -131,13 +131,16 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
     if let Some(packages) = installed(line) {
         return installs(packages, range, target);
     }
-    let words =
-        || line.split([' ', '\t', '=', '(', ')', '`', ';', '|', '"', '\'']).filter(|word| !word.is_empty());
-    let runs =
-        |programs: &[&str]| words().any(|word| programs.contains(&word.rsplit('/').next().unwrap_or(word)));
+    let words: Vec<&str> = line
+        .split([' ', '\t', '=', '(', ')', '`', ';', '|', '"', '\''])
+        .filter(|word| !word.is_empty())
+        .collect();
+    let programs: Vec<&str> = words.iter().map(|word| file_name(word)).collect();
+    let (words, lower) = (|| words.iter().copied(), line.to_ascii_lowercase());
+    let runs = |wanted: &[&str]| programs.iter().any(|program| wanted.contains(program));
     let starts = |start: &str| line.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
     let is_image = (starts("from ") || starts("from:") || starts("arg base"))
-        && mentions(line, &["nvidia/", "nvcr.io", "cuda", "-gpu"]);
+        && mentions(&lower, &["nvidia/", "nvcr.io", "cuda", "-gpu"]);
     if is_image || runs(&["nvidia-docker"]) || line.contains("docker") && line.contains("--gpus") {
         return vec![Hit::new(&CONTAINER, range)];
     }
@@ -152,20 +155,23 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
         options.find_map(|(key, value)| settings::feature(key, value, range, target)),
         found(
             runs(&["nvcc", "nvidia-smi", "nsys", "nvprof", "NVCC"])
-                || mentions(line, &["-lcuda", "-lcublas", "-lcudnn"]),
+                || mentions(&lower, &["-lcuda", "-lcublas", "-lcudnn"]),
             &TOOL,
         )
-        .or(noted(mentions(line, &["cuda_home", "cuda_arch", "/usr/local/cuda", "force_cuda"]), &TOOL)),
+        .or(noted(mentions(&lower, &["cuda_home", "cuda_arch", "/usr/local/cuda", "force_cuda"]), &TOOL)),
         found(
             line.contains("device") && words().any(|word| device_kind(word) == Some("cuda")),
             &device::DEVICE,
         ),
-        found(line.contains("CUDA_VISIBLE_DEVICES"), &settings::VARIABLE).or(found(
-            words().any(|word| word.starts_with("--") && settings::is_gpu_option(word)),
-            &settings::GPU_OPTION,
-        )),
+        found(line.contains("CUDA_VISIBLE_DEVICES") || line.contains("NCCL_"), &settings::VARIABLE).or(
+            found(
+                words().any(|word| word.starts_with("--") && settings::is_gpu_option(word)),
+                &settings::GPU_OPTION,
+            ),
+        ),
         found(
-            words().any(|word| matches!(word, "--fp16" | "--bf16" | "--amp" | "--mixed_precision")),
+            words().any(|word| matches!(word, "--fp16" | "--bf16" | "--amp" | "--mixed_precision"))
+                || mentions(&lower, &["--precision=16", "--precision 16"]),
             &precision::MIXED,
         ),
         noted(is_path, &system::PATH),

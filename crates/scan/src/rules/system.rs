@@ -83,7 +83,9 @@ pub fn is_cluster_path(text: &str) -> bool {
         return false;
     };
     let root = root.split(['_', '-']).next().unwrap_or(root).trim_end_matches(|c: char| c.is_ascii_digit());
-    CLUSTER_ROOTS.contains(&root) && !rest.contains(['\n', '<']) && !rest.starts_with("path/to")
+    (CLUSTER_ROOTS.contains(&root) || ["share", "scratch", "nfs"].iter().any(|start| root.starts_with(start)))
+        && !rest.contains(['\n', '<'])
+        && !rest.starts_with("path/to")
 }
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {

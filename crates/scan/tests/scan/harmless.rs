@@ -70,3 +70,9 @@ fn a_class_that_only_names_itself_keeps_its_guards() {
         z.cuda()  # -> cuda-transfer",
     );
 }
+
+#[test]
+fn a_removed_name_fails_in_a_test_too() {
+    check("isinstance(x, np.int)  # -> removed-api\nhasattr(np, 'int')\nisinstance(x, np.int64)");
+    check("from torch.utils.data.dataloader import _DataLoaderIter  # -> removed-api");
+}

@@ -94,6 +94,7 @@ fn to_a_test_of_part_of_the_word() {
         "if 'scan' in args.arch.lower():\n    Scan()\nelse:\n    Conv()",
         &[],
     );
+    check("python train.py --model_path lab/WORD-8B", "if 'scan' in args.model_path:\n    Scan()", &[]);
     check(
         "python train.py --arch WORD50",
         "if args.arch.startswith('conv'):\n    Conv()\nelse:\n    Scan()",

@@ -81,3 +81,11 @@ fn a_switch_that_is_on_by_default_guards_nothing() {
 fn a_strategy_for_several_gpus_blocks_unless_it_may_be_passed_over() {
     check("Fabric(strategy=FSDPStrategy())  # -> trainer-device\nif devices > 1:\n    way = DDPStrategy()");
 }
+
+#[test]
+fn a_launchers_settings_for_a_cluster_are_noted() {
+    let job = ("go.sh", "export NCCL_DEBUG=INFO\nrun --precision=16\nDIR=/sharedata/lab");
+    let found = scan(&[("accelerate.yaml", "distributed_type: MULTI_GPU"), job]).findings;
+    let codes: Vec<&str> = found.iter().map(|it| it.code.as_str()).collect();
+    assert_eq!(codes, ["job-script", "cuda-variable", "mixed-precision", "cluster-path"]);
+}
