@@ -33,7 +33,8 @@ pub fn read_called(script: &Source, arguments: &[String]) -> Vec<Choices> {
     };
     let mut variables = Variables::default();
     variables.take_arguments(arguments);
-    read_lines(OPTION.replace_all(&script.text, assignment).lines(), variables)
+    let lines: Vec<&str> = script.lines().map(|(_, line)| line).collect();
+    read_lines(OPTION.replace_all(&lines.join("\n"), assignment).lines(), variables)
 }
 
 fn read_lines<'a>(lines: impl Iterator<Item = &'a str>, mut variables: Variables) -> Vec<Choices> {

@@ -37,7 +37,9 @@ fn through_a_shell_scripts_arguments() {
     }
     check("bash go.sh --arch WORD", LADDER, &[("go.sh", "python train.py \"$@\"")]);
     let options = "M=scan\nwhile getopts m:n: o; do\n case $o in\n  m)\n   M=$OPTARG;;\n  n) N=$OPTARG;;\n esac\ndone\npython train.py --arch $M";
-    check("sh go.sh -m WORD", LADDER, &[("go.sh", options)]);
+    for end in ["\n", "\r\n", "\r"] {
+        check("sh go.sh -m WORD", LADDER, &[("go.sh", &options.replace('\n', end))]);
+    }
 }
 
 #[test]
