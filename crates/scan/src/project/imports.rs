@@ -327,8 +327,12 @@ impl<'a> Resolver<'a> {
         let range: TextRange = reference.range;
         let is_import = reference.usage == Usage::Import;
         let mut hit = match foreign {
-            // The import and the kernels say all there is to say about Triton's helpers.
-            Foreign::Package(_) if !is_import && path.starts_with("triton") => return None,
+            // The import and the kernels say all there is to say about Triton's helpers, or a version.
+            Foreign::Package(_)
+                if !is_import && (path.starts_with("triton") || path.ends_with(".__version__")) =>
+            {
+                return None;
+            }
             Foreign::Package(package) if is_import && package.imports_anywhere => {
                 dependencies::package_hit(&dependencies::IMPORT, package, range, self.target)?
                     .tie(Tie::Editable)

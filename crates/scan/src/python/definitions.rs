@@ -141,9 +141,21 @@ impl<'a> Reader<'a> {
         if self.is_making_sample() {
             rules::batches::wrapper(self, function);
         }
-        self.visit_body(&function.body);
+        let block = self.behind(if self.is_skipped_test(function) { Gate::Skipped } else { Gate::Always });
+        self.within(block, |reader| reader.visit_body(&function.body));
         self.names.leave();
         (self.function, self.names.declared_global) = (outer, declared_outside);
+    }
+
+    fn is_skipped_test(&self, function: &StmtFunctionDef) -> bool {
+        function.decorator_list.iter().filter_map(|it| it.expression.as_call_expr()).any(|call| {
+            let skips_if = match last_name(&call.func) {
+                Some("skipif" | "skipIf") => Truth::Yes,
+                Some("skipUnless") => Truth::No,
+                _ => return false,
+            };
+            call.arguments.args.first().is_some_and(|test| self.truth(test) == skips_if)
+        })
     }
 
     pub(super) fn class_definition(&mut self, class: &'a StmtClassDef) {

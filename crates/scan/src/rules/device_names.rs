@@ -69,7 +69,8 @@ fn leaves_target_out(reader: &Reader, names: &[&Expr]) -> bool {
 
 /// A `match` or a ladder with a case for CUDA, none for the target, and no other way to go on.
 pub fn cases(reader: &mut Reader, subject: &Expr, names: &[&Expr]) {
-    reader.report_if(leaves_target_out(reader, names), Hit::new(&CLOSED_LIST, subject));
+    let is_for_profiler = mentions(reader.text(subject), &["activit"]);
+    reader.report_if(leaves_target_out(reader, names) && !is_for_profiler, Hit::new(&CLOSED_LIST, subject));
 }
 
 pub fn import(reader: &mut Reader, path: &str) {

@@ -36,7 +36,8 @@ pub fn option(reader: &mut Reader, call: &ExprCall, name: &str, default: &Scalar
     let by_number = matches!(default, Scalar::Number(index) if *index >= 0.0).then_some(Asked::Number);
     for asked in by_truth.into_iter().chain(by_number) {
         let hit = Hit::new(&GPU_OPTION, call).impact(Blocks).when(When::Beside(trusted(name, asked)));
-        let hit = hit.detail("Its default leads to `.cuda()`, and nothing asks whether there is a GPU.");
+        let hit =
+            hit.detail("Its default leads to `.cuda()` in a script that never asks whether there is a GPU.");
         reader
             .report(hit.remedy("Switch it off for the CPU. For the GPU, apply the fixes that need review."));
     }

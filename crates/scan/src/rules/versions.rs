@@ -9,7 +9,9 @@ use super::{Impacts, Rule, python};
 use crate::formula::Scalar;
 use crate::hit::Hit;
 use crate::python::Reader;
-use crate::python::syntax::{after_each, has_unpacking, integer, keyword, last_name, mentions, method};
+use crate::python::syntax::{
+    after_each, has_unpacking, integer, keyword, last_name, mentions, method, string,
+};
 use crate::python::value::Value;
 
 pub const RULES: &[&Rule] = &[&REMOVED, &FRAGILE_TEST, &CUDA_VERSION];
@@ -64,8 +66,16 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         }
     } else if let Some((package, rest)) = name.split_once(".__version__") {
         let is_fragile = match parent {
-            _ if rest == ".startswith" => true,
-            Some(Expr::Subscript(item)) => item.slice.is_slice_expr(),
+            // With its last dot, `"1.9."` means one release and no other.
+            Some(Expr::Call(call)) if rest == ".startswith" => call
+                .arguments
+                .args
+                .first()
+                .and_then(string)
+                .is_none_or(|start| start.matches('.').count() < 2),
+            Some(Expr::Subscript(item)) => item.slice.as_slice_expr().is_some_and(|cut| {
+                [&cut.lower, &cut.upper].into_iter().flatten().all(|end| integer(end).is_some())
+            }),
             // torch's own version object compares correctly; other packages have a plain string.
             Some(Expr::Compare(test)) => {
                 package != "torch" && test.ops.iter().any(|op| !op.is_eq() && !op.is_not_eq())

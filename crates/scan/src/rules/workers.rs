@@ -102,15 +102,17 @@ pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
 
 pub fn lambda(reader: &mut Reader, expr: &Expr) {
     let slot = reader.slot(expr);
+    let is_inside = |name| {
+        reader
+            .parents
+            .iter()
+            .filter_map(|it| it.as_call_expr())
+            .any(|call| last_name(&call.func) == Some(name))
+    };
     let is_sent =
         matches!(slot.label(), Some("collate_fn" | "worker_init_fn" | "transform" | "target_transform"))
-            || slot.callee() == Some("Lambda")
-            || matches!(slot, Slot::Listed)
-                && reader
-                    .parents
-                    .iter()
-                    .filter_map(|parent| parent.as_call_expr())
-                    .any(|call| last_name(&call.func) == Some("Compose"));
+            || slot.callee() == Some("Lambda") && !is_inside("Sequential")
+            || matches!(slot, Slot::Listed) && is_inside("Compose");
     let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")
         && !syntax::has_unpacking(call) && keyword(call, "num_workers").is_none_or(is_off));
     // torchvision's transforms, and their many copies, make these anew for each sample.

@@ -76,3 +76,44 @@ fn a_removed_name_fails_in_a_test_too() {
     check("isinstance(x, np.int)  # -> removed-api\nhasattr(np, 'int')\nisinstance(x, np.int64)");
     check("from torch.utils.data.dataloader import _DataLoaderIter  # -> removed-api");
 }
+
+#[test]
+fn a_test_that_is_skipped_without_cuda() {
+    check(
+        "@pytest.mark.skipif(not torch.cuda.is_available(), reason='')
+def test_a():
+    x.cuda()
+@unittest.skipUnless(torch.cuda.is_available(), '')
+def test_b():
+    x.cuda()
+@pytest.mark.skipif(is_slow, reason='')
+def test_c():
+    x.cuda()  # -> cuda-transfer",
+    );
+}
+
+#[test]
+fn versions_that_are_read_with_care() {
+    check(
+        "import torch, deepspeed  # -> nvidia-import
+print(deepspeed.__version__)
+a = torch.__version__.startswith('1.9.')
+b = torch.__version__.startswith('2.1')  # -> fragile-version-test
+c = torch.__version__[:suffix]",
+    );
+    check_for(Target::Mps, "requirements.txt", "torch~=1.8\ntorch~=1.8.0 # -> old-torch");
+    check_for(Target::Xpu, "requirements.txt", "torch~=1.8 # -> old-torch");
+}
+
+#[test]
+fn a_layer_is_no_transform_and_an_activity_no_device() {
+    let ladder = "if NAME == 'cpu': MARK\n    a()\nelif NAME == 'cuda':\n    b()\nelse:\n    raise E";
+    check(&ladder.replace("NAME", "activity").replace("MARK", ""));
+    check(&ladder.replace("NAME", "device").replace("MARK", "# -> device-list"));
+    check(
+        "def main():
+    DataLoader(data, num_workers=2)
+    nn.Sequential(Lambda(lambda x: x))
+    Compose([Lambda(lambda x: x)])  # -> spawn-lambda",
+    );
+}
