@@ -107,6 +107,13 @@ fn best() -> String {
     format!("{HELPER}.best()")
 }
 
+/// The best device in place of `cpu`. A variable that holds the test may come to mean any GPU, and then the other arm must too.
+fn any_device(test: &Expr, cpu: &Expr, cuda: &Expr) -> Vec<Edit> {
+    let is_picked = cuda.as_call_expr().is_some_and(|it| last_name(&it.func) != Some("format"));
+    let wrapped = wrap(cuda, "pick").into_iter().filter(|_| !test.is_call_expr() && !is_picked);
+    wrapped.chain([Edit::replace(cpu, best())]).collect()
+}
+
 /// `Accelerator(cpu=not torch.cuda.is_available())`, given the function's name in that test.
 pub fn asks_for_cpu(reader: &Reader, probe: &Expr) -> Option<Hit> {
     let [.., Expr::Call(call), negated @ Expr::UnaryOp(_), _] = reader.parents[..] else { return None };
@@ -194,8 +201,9 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
         reader.report(hit.remedy("Use the device's own type."));
     } else if reader.value(&choice.test) == Value::CudaProbe {
         let is_bare = literal(skipped) == Some("cuda") && taken.is_string_literal_expr();
-        let place = if is_bare { choice.range() } else { cpu.range() };
-        reader.report(hit.fix(Safe, [Edit::replace(place, best())]));
+        let edits =
+            if is_bare { vec![Edit::replace(choice, best())] } else { any_device(&choice.test, cpu, cuda) };
+        reader.report(hit.fix(Safe, edits));
     } else {
         // The test may ask for the CPU, as `--no-cuda` does, so that arm must stay.
         reader.report(hit.fixed_from_within());
@@ -221,14 +229,14 @@ pub fn look_up(reader: &mut Reader, item: &ExprSubscript) {
         Truth::Yes => (on, off),
         _ => return,
     };
-    if let (Some((cpu, "cpu")), Some((_, "cuda" | PICKED))) =
+    if let (Some((cpu, "cpu")), Some((cuda, "cuda" | PICKED))) =
         (named_device(reader, taken), named_device(reader, skipped))
     {
         // Any other test may ask for the CPU.
         let number = item.slice.as_call_expr().filter(|call| last_name(&call.func) == Some("int"));
         let test = number.and_then(|call| call.arguments.args.first()).unwrap_or(&item.slice);
-        let edit = (reader.value(test) == Value::CudaProbe).then(|| Edit::replace(cpu, best()));
-        reader.report(Hit::new(&CPU_FALLBACK, item).fix(Safe, edit));
+        let edit = (reader.value(test) == Value::CudaProbe).then(|| any_device(test, cpu, cuda));
+        reader.report(Hit::new(&CPU_FALLBACK, item).fix(Safe, edit.unwrap_or_default()));
     }
 }
 
@@ -244,7 +252,8 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     let is_plain = reader.value(&branch.test) == Value::CudaProbe
         && matches!(&branch.elif_else_clauses[..], [only] if only.test.is_none() && only.start() < last.start());
     let hit = Hit::new(&CPU_FALLBACK, branch);
-    let hit = if is_plain { hit.fix(Safe, [Edit::replace(last, best())]) } else { hit.fixed_from_within() };
+    let hit =
+        if is_plain { hit.fix(Safe, any_device(&branch.test, last, cuda)) } else { hit.fixed_from_within() };
     reader.report_if(kind != PICKED, hit);
     // The other arm finds the target's device, now or once it is fixed, so this one strands nothing.
     let named = reader.hits.iter_mut().rev().find(|hit| hit.is(&DEVICE) && hit.range.start() == cuda.start());

@@ -398,3 +398,22 @@ run()";
     let folder = crate::project(&[("train.py", train), others[0], others[1]]);
     assert_eq!(crate::patches::apply(folder.path(), false).patch.fixed.len(), 2);
 }
+
+#[test]
+fn a_variable_that_is_widened_leaves_no_name_of_cuda_behind_it() {
+    let around =
+        |probe, choice, net| format!("gpu = {probe}.is_available()\n{choice}\nif gpu:\n    net.{net}\nrun()");
+    for (before, after) in [
+        ("device = f'cuda:{n}' if gpu else 'cpu'", "device = pd.pick(f'cuda:{n}') if gpu else pd.best()"),
+        ("device = ['cpu', 'cuda'][gpu]", "device = [pd.best(), pd.pick('cuda')][gpu]"),
+        (
+            "if gpu:\n    device = 'cuda:1'\nelse:\n    device = 'cpu'",
+            "if gpu:\n    device = pd.pick('cuda:1')\nelse:\n    device = pd.best()",
+        ),
+    ] {
+        crate::patches::check(
+            true,
+            &[(&around("torch.cuda", before, "cuda()"), &around("pd", after, "to(pd.pick())"))],
+        );
+    }
+}
