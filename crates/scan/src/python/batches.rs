@@ -94,7 +94,14 @@ impl<'a> Reader<'a> {
     }
 
     /// After `batch["x"] = …`, the other parts are still as they came.
-    pub(super) fn replace_part(&mut self, batch: &'a Expr, part: Option<Field>) {
+    pub(super) fn replace_part(&mut self, batch: &'a Expr, part: Option<Field>, value: &Expr) {
+        // A part may be a dictionary itself, whose members are moved one by one.
+        if let Expr::Name(name) = batch
+            && value.is_call_expr()
+            && self.value(batch).is_loaded_part()
+        {
+            return self.bind(&name.id, Meaning::Value(Value::Unknown));
+        }
         match part {
             Some(part) if self.value(batch) == Value::Batch(Field::Whole) => self.replaced_parts.push(part),
             _ => self.forget_batch(batch),

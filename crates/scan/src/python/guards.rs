@@ -264,7 +264,7 @@ impl<'a> Reader<'a> {
             // The parameter that gets it may well be named like one.
             (Slot::Argument(call, None), _) => {
                 let is_own = self.names.qualified(&call.func).is_none_or(|name| !is_common(&name));
-                is_own && !slot.is_prose() && !matches!(slot.callee(), Some("format" | "str"))
+                is_own && !slot.is_prose() && !matches!(slot.callee(), Some("format" | "str" | "range"))
             }
             _ => slot.label().is_some_and(is_setting),
         };

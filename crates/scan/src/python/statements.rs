@@ -194,7 +194,7 @@ impl<'a> Reader<'a> {
                     }
                     let parts = elements(target).unwrap_or(std::slice::from_ref(target));
                     for item in parts.iter().filter_map(Expr::as_subscript_expr) {
-                        self.replace_part(&item.value, Field::at(&item.slice));
+                        self.replace_part(&item.value, Field::at(&item.slice), value);
                     }
                 }
             }

@@ -117,3 +117,15 @@ fn a_layer_is_no_transform_and_an_activity_no_device() {
     Compose([Lambda(lambda x: x)])  # -> spawn-lambda",
     );
 }
+
+#[test]
+fn a_part_of_a_batch_that_is_moved_member_by_member() {
+    check(
+        "net = torch.nn.DataParallel(net)
+for names, data in loader:
+    net(data)  # -> unmoved-batch
+    for k, v in data.items():
+        data[k] = place(v)
+    net(data)",
+    );
+}

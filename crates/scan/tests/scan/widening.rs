@@ -417,3 +417,10 @@ fn a_variable_that_is_widened_leaves_no_name_of_cuda_behind_it() {
         );
     }
 }
+
+#[test]
+fn a_loop_over_the_gpus_sets_no_switch() {
+    let rest = "for i in range(torch.cuda.device_count()):\n    torch.cuda.get_device_properties(i)\nrun()";
+    let (before, after) = ("if args.cuda:\n    net.cuda()", "if args.cuda:\n    net.to(pd.pick())");
+    crate::patches::check(true, &[(&format!("{before}\n{rest}"), &format!("{after}\n{rest}"))]);
+}
