@@ -42,3 +42,16 @@ pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
 pub fn ends_in(path: &str, ending: &str) -> bool {
     path.strip_suffix(ending).is_some_and(|start| start.is_empty() || start.ends_with('/'))
 }
+
+pub fn is_below(folder: &str, path: &str) -> bool {
+    ancestors(path).any(|ancestor| ancestor == folder)
+}
+
+pub fn is_yaml(path: &str) -> bool {
+    path.ends_with(".yaml") || path.ends_with(".yml")
+}
+
+/// Writing through a link would change a file that belongs elsewhere.
+pub fn is_reached_without_links(place: &std::path::Path) -> bool {
+    place.canonicalize().is_ok_and(|real| real == place)
+}

@@ -8,10 +8,9 @@ use ruff_python_parser::parse_module;
 use ruff_text_size::Ranged;
 use rustc_hash::FxHashSet;
 
-use super::{Change, HELPER, diff, line_end};
-use crate::files::{Format, Source};
+use super::{Change, HELPER, diff, is_read_whole, line_end};
+use crate::files::{Format, Source, is_reached_without_links};
 use crate::project::Project;
-use crate::python;
 use crate::python::syntax::after_each;
 
 const SOURCE: &str = include_str!("../../../../assets/scan/portproof_device.py");
@@ -33,16 +32,16 @@ pub fn change(project: &Project, path: String, wanted: &[String]) -> Result<Opti
         Problem::new("unusable_helper", format!("The patch needs {path}, but that {why}."))
             .hint("Move the file aside and try again: the patch then writes a new one.")
     };
-    let is_whole =
-        |source: &Source| python::read(&path, source, project.target).is_ok_and(|it| it.gap.is_none());
-    let source = Source::load(&project.folder, &path, Format::Python).ok().filter(is_whole);
+    let source = Source::load(&project.folder, &path, Format::Python)
+        .ok()
+        .filter(|it| is_read_whole(project, &path, it));
     let source = source.ok_or_else(|| refuse("cannot be read as Python"))?;
     let added = missing_from(source.code(), wanted).replace('\n', line_end(source.code()));
     if added.is_empty() {
         return Ok(None);
     }
     let text = source.text.clone() + &added;
-    let after = source.encode(&text).filter(|_| place.canonicalize().is_ok_and(|real| real == place));
+    let after = source.encode(&text).filter(|_| is_reached_without_links(&place));
     let after = after.ok_or_else(|| refuse("lacks some functions and cannot be extended"))?;
     let diff = diff(&path, Some(&source.text), &text);
     Ok(Some((Change { path, before: Some(source.bytes), after }, diff)))

@@ -124,14 +124,16 @@ fn patch_file(
     }
     let text = source.edited(&edits);
     let parses = |bytes: &Vec<u8>| {
-        let patched = Source::new(bytes.clone(), &file.path, file.format);
-        patched
-            .and_then(|patched| python::read(&file.path, &patched, project.target))
-            .is_ok_and(|reading| reading.gap.is_none())
+        Source::new(bytes.clone(), &file.path, file.format)
+            .is_ok_and(|it| is_read_whole(project, &file.path, &it))
     };
     let Some(after) = source.encode(&text).filter(parses) else { return Ok(None) };
     let diff = diff(&file.path, Some(&source.text), &text);
     Ok(Some((Change { path: file.path.clone(), before: Some(source.bytes), after }, diff)))
+}
+
+fn is_read_whole(project: &Project, path: &str, source: &Source) -> bool {
+    python::read(path, source, project.target).is_ok_and(|reading| reading.gap.is_none())
 }
 
 fn line_end(code: &str) -> &'static str {

@@ -52,8 +52,7 @@ impl Project {
     fn by_callers(&self, turn: &Turn, graph: &Graph) -> Option<Vec<Chosen>> {
         let home = graph.file_of(turn.to);
         let signature = self.calls_in(home).signature_around(turn.at)?;
-        let mut definitions = self.files[home].outline.definitions.iter();
-        let block = definitions.rfind(|it| it.class.is_none() && it.name == signature.name)?.block;
+        let block = self.files[home].outline.outermost().rfind(|it| it.name == signature.name)?.block;
         let cause = |call: &Call| {
             let bound = |key: &str| signature.bound(call, key);
             let is_taken = turn.condition.value(&|key| bound(key).or(Some(&Scalar::Unknown))).is_on()?;

@@ -1,7 +1,7 @@
 //! What a build script's extensions come to on a machine without CUDA.
 
 use super::File;
-use crate::files::{Format, ancestors, file_name, parent};
+use crate::files::{Format, file_name, is_below, parent};
 use crate::hit::{Tie, When};
 use crate::python::syntax::mentions;
 use crate::rules::kernels::EXTENSION_BUILD;
@@ -85,10 +85,6 @@ pub fn cuda_only_operators(files: &[File]) -> Vec<&str> {
     }
     refused.retain(|name| !others.contains(name));
     refused
-}
-
-fn is_below(folder: &str, path: &str) -> bool {
-    ancestors(path).any(|ancestor| ancestor == folder)
 }
 
 fn below<'a>(folder: &'a str, files: &'a [File]) -> impl Iterator<Item = &'a File> {

@@ -89,17 +89,15 @@ fn votes_at(graph: &Graph, file: usize, offer: &Offer, runs: &[Run]) -> Vec<Vote
     let arm_of = |setting: &Setting| {
         let value = setting.value.to_lowercase();
         // The name of an experiment may hold any word.
-        let names_the_model = offer
-            .key
-            .as_ref()
-            .map_or(mentions(&setting.key, &["model", "arch", "backbone", "net", "encoder"]), |key| {
-                *key == setting.key
-            });
+        let names_the_model = || match &offer.key {
+            Some(key) => *key == setting.key,
+            None => mentions(&setting.key, &["model", "arch", "backbone", "net", "encoder"]),
+        };
         let named = |name: &str| {
             offer
                 .arms
                 .iter()
-                .find(|(word, _)| word.trim_matches('*') == name || names_the_model && has_part(name, word))
+                .find(|(word, _)| word.trim_matches('*') == name || has_part(name, word) && names_the_model())
                 .map(|(_, arm)| *arm)
         };
         named(&value).or_else(|| named(value.split(['_', '-']).next()?)).filter(|_| is_choosing(&setting.key))

@@ -10,7 +10,7 @@ use super::imports::WHOLE;
 use super::needs::Needs;
 use super::reach::Reach;
 use super::{File, Project};
-use crate::files::{Format, ancestors, ends_in, file_name, join, parent};
+use crate::files::{Format, ancestors, ends_in, file_name, is_below, is_yaml, join, parent};
 use crate::hit::Hit;
 use crate::python::outline::{MAIN, TOP};
 use crate::python::syntax::{after_each, has_word, mentions};
@@ -160,11 +160,7 @@ impl Project {
         });
         move |settings, hit| {
             let File { path, format, .. } = &self.files[settings];
-            let is_near = || {
-                (path.ends_with(".yaml") || path.ends_with(".yml"))
-                    && ancestors(path).any(|folder| folder == self.files[script].home())
-                    && *reads_yaml
-            };
+            let is_near = || is_yaml(path) && is_below(self.files[script].home(), path) && *reads_yaml;
             *format == Format::Config
                 && (hit.is(&DEVICE) || hit.is(&TRAINER))
                 && (is_near() || source.as_ref().is_some_and(|it| names_settings(it.code(), path)))

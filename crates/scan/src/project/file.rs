@@ -140,9 +140,7 @@ impl File {
             self.choices = vec![choices::of_config(source, true)];
         }
         if self.hits.iter().any(|hit| hit.fix.is_some()) {
-            let place = folder.join(&self.path);
-            // Writing through a link would change a file that belongs elsewhere.
-            if place.canonicalize().is_ok_and(|real| real == place) && source.encode("").is_some() {
+            if files::is_reached_without_links(&folder.join(&self.path)) && source.encode("").is_some() {
                 self.checksum = Some(checksum(&source.bytes));
             } else {
                 self.hits.iter_mut().for_each(|hit| hit.fix = None);
@@ -261,7 +259,7 @@ impl File {
             || self.format == Format::Python
                 && (self.outline.traits.has_main || self.outline.traits.does_work)
                 && self.is_named_like_a_job()
-                && files::ancestors(path).any(|folder| folder == self.home())
+                && files::is_below(self.home(), path)
     }
 
     /// The methods in which its models compute.

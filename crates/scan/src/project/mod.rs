@@ -147,8 +147,8 @@ fn add_hit(files: &mut Vec<File>, path: String, hit: Option<Hit>) {
 fn drop_unmet_conditions(files: &mut [File]) {
     let has_workers = files.iter().any(|file| file.outline.traits.starts_workers);
     let has_cuda_source = files.iter().any(File::is_cuda_code);
-    let mut definitions = files.iter().flat_map(|file| &file.outline.definitions);
-    let has_cuda_function = definitions.any(|it| it.name == "cuda" && it.class.is_none());
+    let has_cuda_function =
+        files.iter().flat_map(|file| file.outline.outermost()).any(|it| it.name == "cuda");
     for file in files {
         let traits = file.outline.traits;
         let is_module = file.format == Format::Python && !traits.has_main && !traits.does_work;

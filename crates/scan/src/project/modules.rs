@@ -5,7 +5,7 @@ use std::path::Path;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::File;
-use crate::files::{Format, ancestors, file_name, join, parent};
+use crate::files::{Format, ancestors, file_name, is_below, join, parent};
 use crate::python::outline::{BlockId, Export};
 use crate::tables;
 
@@ -244,7 +244,7 @@ impl<'a> Modules<'a> {
         let folder = parent(&self.files[package].path);
         let mut homes = (0..self.files.len()).filter(|&it| {
             matches!(self.files[it].outline.exports.get(name), Some(Export::Definition(_)))
-                && ancestors(&self.files[it].path).any(|above| above == folder)
+                && is_below(folder, &self.files[it].path)
         });
         homes.next().filter(|_| homes.next().is_none())
     }

@@ -9,7 +9,7 @@ use super::imports::WHOLE;
 use super::runs::Run;
 use crate::choices::{Setting, is_choosing};
 use crate::files::{Format, ancestors, ends_in, file_name, parent, shared_folders};
-use crate::python::outline::{BlockId, Definition, Export, Gate, TOP};
+use crate::python::outline::{BlockId, Export, Gate, TOP};
 use crate::python::syntax::{has_word, mentions};
 
 /// Modules with these in their path have a `forward` too, but are not what gets trained.
@@ -99,12 +99,15 @@ impl<'a> Names<'a> {
                     .chain([name])
                     .for_each(|name| names.members.entry(name).or_default().push(index));
             }
-            for definition in file.outline.definitions.iter().filter(|it| it.class.is_none()) {
+            for definition in file.outline.outermost() {
                 // fairseq registers an architecture under its model's name and then its own.
-                let is_model_of = |it: &&Definition| {
-                    definition.aliases.len() == 2 && it.aliases[..] == definition.aliases[..1]
+                let model = match &definition.aliases[..] {
+                    [model, _] => {
+                        file.outline.definitions.iter().find(|it| it.aliases == std::slice::from_ref(model))
+                    }
+                    _ => None,
                 };
-                let meant = file.outline.definitions.iter().find(is_model_of).unwrap_or(definition);
+                let meant = model.unwrap_or(definition);
                 for name in [&definition.name].into_iter().chain(&definition.aliases) {
                     names.definitions.entry(name).or_default().push((index, graph.node(index, meant.block)));
                 }
@@ -218,7 +221,7 @@ impl<'a> Names<'a> {
     /// What a loader takes from a module: `GanModel` from `gan_model.py`, or one that every such module has.
     fn namesake(&self, file: usize) -> impl Iterator<Item = Node> {
         let bare = |name: &str| name.replace('_', "").to_lowercase();
-        let definitions = self.files[file].outline.definitions.iter().filter(|it| it.class.is_none());
+        let definitions = self.files[file].outline.outermost();
         let named = |name: &str| definitions.clone().find(|it| bare(&it.name) == name);
         let own = bare(file_name(self.files[file].module()));
         let taken = [own.as_str()].iter().chain(MAKERS).find_map(|name| named(name));
@@ -227,11 +230,8 @@ impl<'a> Names<'a> {
 
     /// The settings may leave out the first packages of a name.
     fn module(&self, name: &str) -> Option<usize> {
-        let tail = format!("/{}", name.replace('.', "/"));
-        let is_meant = |&file: &usize| {
-            let module = self.files[file].module();
-            module.ends_with(&tail) || module == &tail[1..]
-        };
+        let tail = name.replace('.', "/");
+        let is_meant = |&file: &usize| ends_in(self.files[file].module(), &tail);
         self.modules.get(file_name(&tail))?.iter().copied().find(is_meant)
     }
 
@@ -240,7 +240,7 @@ impl<'a> Names<'a> {
         let file = &self.files[index];
         let is_loaded = file.stem() != "__init__"
             && ancestors(&file.path).any(|above| self.folders.iter().any(|folder| above.ends_with(folder)));
-        let recipes = file.outline.definitions.iter().filter(move |it| is_loaded && it.class.is_none());
+        let recipes = file.outline.outermost().filter(move |_| is_loaded);
         recipes.map(move |it| self.graph.node(index, it.block))
     }
 

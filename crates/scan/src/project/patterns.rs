@@ -63,8 +63,7 @@ impl Filled {
 }
 
 fn needy_part(graph: &Graph, index: usize, file: &File) -> Option<Node> {
-    let starts =
-        file.outline.definitions.iter().filter(|it| it.class.is_none() && STARTS.contains(&it.name.as_str()));
+    let starts = file.outline.outermost().filter(|it| STARTS.contains(&it.name.as_str()));
     let mut nodes = [TOP].into_iter().chain(starts.map(|it| it.block)).map(|block| graph.node(index, block));
     nodes.find(|&node| graph.needs.to_train[node])
 }

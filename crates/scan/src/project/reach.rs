@@ -135,10 +135,8 @@ impl Project {
         );
         reach.extend(&self.graph, python().flat_map(starts).collect(), |_| true);
         // What only dead code names, as `super(Net, self)` does its own class, still has its guards.
-        let definitions = |file: usize| {
-            let outermost = self.files[file].outline.definitions.iter().filter(|it| it.class.is_none());
-            outermost.map(move |it| self.graph.node(file, it.block))
-        };
+        let definitions =
+            |file: usize| self.files[file].outline.outermost().map(move |it| self.graph.node(file, it.block));
         let left =
             python().flat_map(definitions).filter(|&node| reach.of(node) == State::Unreached).collect();
         reach.extend(&self.graph, left, |_| true);

@@ -31,26 +31,20 @@ impl Readme {
         let is_readme = |name: &String| name.to_lowercase().split('.').next() == Some("readme");
         let path = names.filter(is_readme).min_by_key(|name| (name.len(), name.clone())).unwrap_or_default();
         let source = Source::load(folder, &path, Format::Config);
-        let read =
-            |source| [commands::read(&source), choices::of_placeholders(&source), imports(&source)].concat();
         let after_flag = source.iter().flat_map(|source| source.text.split(" -m ").skip(1));
         let modules = after_flag
             .filter_map(|rest| rest.split([' ', '`', '\r', '\n']).next())
             .map(str::to_owned)
             .collect();
         let title = source.as_ref().ok().and_then(|source| title_of(&source.text));
-        let guides = source.as_ref().map(|source| guides(folder, source)).unwrap_or_default();
-        let mut commands = source.map(read).unwrap_or_default();
-        if !commands.iter().flat_map(|it| &it.cited).any(|cited| mentions(cited, &["train", "main"])) {
-            // A guide goes on to variations, so only its first command for each script counts.
-            for command in guides
-                .into_iter()
-                .filter_map(|guide| Source::load(folder, &guide, Format::Config).ok())
-                .flat_map(read)
-            {
-                if commands.iter().all(|it| it.call.first() != command.call.first()) {
-                    commands.push(command);
-                }
+        let mut commands = source.as_ref().map(commands_in).unwrap_or_default();
+        let has_training =
+            commands.iter().flat_map(|it| &it.cited).any(|cited| mentions(cited, &["train", "main"]));
+        let guides = source.iter().filter(|_| !has_training).flat_map(|source| guides(folder, source));
+        // A guide goes on to variations, so only its first command for each script counts.
+        for command in guides.flat_map(|guide| commands_in(&guide)) {
+            if commands.iter().all(|it| it.call.first() != command.call.first()) {
+                commands.push(command);
             }
         }
         Self { commands, modules, title, path }
@@ -75,8 +69,12 @@ impl Readme {
     }
 }
 
+fn commands_in(page: &Source) -> Vec<Choices> {
+    [commands::read(page), choices::of_placeholders(page), imports(page)].concat()
+}
+
 /// The project's own pages that the README links to for how to run it.
-fn guides(folder: &Path, readme: &Source) -> Vec<String> {
+fn guides(folder: &Path, readme: &Source) -> Vec<Source> {
     let links = readme.text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
     let is_guide = |link: &&str| {
         link.ends_with(".md")
@@ -86,7 +84,11 @@ fn guides(folder: &Path, readme: &Source) -> Vec<String> {
     let mut seen = FxHashSet::default();
     let mut guides: Vec<&str> = links.filter(|link| seen.insert(*link)).filter(is_guide).collect();
     guides.sort_by_key(|link| !has_word(link, &["start", "quick"]));
-    guides.into_iter().take(MOST_GUIDES).map(str::to_owned).collect()
+    guides
+        .into_iter()
+        .take(MOST_GUIDES)
+        .filter_map(|guide| Source::load(folder, guide, Format::Config).ok())
+        .collect()
 }
 
 /// An example that imports a module names it as a command would.

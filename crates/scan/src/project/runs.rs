@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 use super::File;
 use super::readme::{Readme, ends_with_path};
 use crate::choices::{Choices, Setting};
-
 use crate::files::{Format, ancestors, file_name, parent, shared_folders};
 use crate::formula::Scalar;
 
@@ -66,7 +65,7 @@ impl<'a> Run<'a> {
     }
 
     /// The words that its settings hold, whatever their keys.
-    pub fn words(&self) -> impl Iterator<Item = (&'a str, &'a str)> + Clone {
+    pub fn words(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.parts.iter().flat_map(|&(part, path)| {
             part.values.iter().filter_map(move |(_, value)| match value {
                 Scalar::Text(word) => Some((word.as_str(), path)),

@@ -31,9 +31,7 @@ impl Project {
     pub(super) fn twins(&self, reach: &Reach) -> Vec<Twin> {
         let top_level = || {
             let files = self.files.iter().enumerate().filter(|(_, file)| !file.is_test());
-            files.flat_map(|(index, file)| {
-                file.outline.definitions.iter().filter(|it| it.class.is_none()).map(move |it| (index, it))
-            })
+            files.flat_map(|(index, file)| file.outline.outermost().map(move |it| (index, it)))
         };
         let node = |(file, definition): (usize, &Definition)| self.graph.node(file, definition.block);
         let is_needed = |&it: &(usize, &Definition)| {

@@ -133,10 +133,7 @@ impl<'a> Reader<'a> {
         self.samples.clear();
         self.replaced_parts.clear();
         let declared_outside = std::mem::take(&mut self.names.declared_global);
-        self.names.enter();
-        for parameter in function.parameters.iter() {
-            self.names.bind(parameter.name(), Meaning::Value(Value::Unknown), (self.block, Block::default()));
-        }
+        self.enter_function(function);
         self.bind_batch_parameter(function);
         if self.is_making_sample() {
             rules::batches::wrapper(self, function);
@@ -145,6 +142,16 @@ impl<'a> Reader<'a> {
         self.within(block, |reader| reader.visit_body(&function.body));
         self.names.leave();
         (self.function, self.names.declared_global) = (outer, declared_outside);
+    }
+
+    /// Opens its scope, in which nothing is known of the parameters.
+    pub(super) fn enter_function(&mut self, function: &'a StmtFunctionDef) {
+        self.names.enter();
+        function.parameters.iter().for_each(|it| self.set_local(it.name(), Value::Unknown));
+    }
+
+    pub(super) fn set_local(&mut self, name: &'a str, value: Value) {
+        self.names.bind(name, Meaning::Value(value), (self.block, Block::default()));
     }
 
     fn is_skipped_test(&self, function: &StmtFunctionDef) -> bool {

@@ -8,7 +8,7 @@ use super::Reader;
 use super::facts::Word;
 use super::names::{Meaning, is_common};
 use super::offers::is_partial;
-use super::outline::{Block, BlockId, Gate, TOP, Usage};
+use super::outline::{Block, BlockId, Gate, Usage};
 use super::slot::Slot;
 use super::syntax::{elements, is_dotted_name, last_name, leading_text, method, root, string};
 use super::value::Value;
@@ -33,7 +33,7 @@ impl<'a> Reader<'a> {
         if matches!(expr, Expr::StringLiteral(_) | Expr::FString(_) | Expr::List(_)) {
             self.note_launch(expr);
         }
-        if matches!(expr, Expr::Dict(_) | Expr::Call(_)) {
+        if self.may_be_table(expr) {
             self.note_stored_table(expr);
         }
         let has_scope =
@@ -150,16 +150,8 @@ impl<'a> Reader<'a> {
                     () => Gate::Optional,
                 };
                 self.link(*block, gate);
-                // What only one arm at the top of the file defines is of use only if that arm has run.
-                let arm = self.names.get(&first.id).map_or(TOP, |bound| bound.block);
-                let Block { is_conditional, is_gated, .. } = self.outline.blocks[arm as usize];
-                if gate == Gate::Always
-                    && is_conditional
-                    && !is_gated
-                    && self.function.is_some()
-                    && !self.names.is_local(&first.id)
-                {
-                    self.link(arm, Gate::Always);
+                if gate == Gate::Always {
+                    self.link_defining_arm(&first.id);
                 }
             }
             Some((Meaning::Value(Value::Compiled), _)) if expr.is_attribute_expr() => {
@@ -174,6 +166,15 @@ impl<'a> Reader<'a> {
                     self.link(block, Gate::Always);
                 }
             }
+        }
+    }
+
+    /// What only one arm at the top of the file defines is of use only if that arm has run.
+    fn link_defining_arm(&mut self, name: &str) {
+        let Some(arm) = self.names.get(name).map(|bound| bound.block) else { return };
+        let Block { is_conditional, is_gated, .. } = self.outline.blocks[arm as usize];
+        if is_conditional && !is_gated && self.function.is_some() && !self.names.is_local(name) {
+            self.link(arm, Gate::Always);
         }
     }
 
@@ -202,11 +203,11 @@ impl<'a> Reader<'a> {
 
     /// A dictionary of classes or functions offers a choice.
     fn is_in_table(&self) -> bool {
-        let is_table = |it: &Expr| it.is_dict_expr() || self.called_tables.contains(&it.range());
         match self.parents[..] {
-            [.., parent] if is_table(parent) => true,
+            [.., parent] if self.may_be_table(parent) => true,
             [.., outer, parent] => {
-                (elements(parent).is_some() || is_partial(parent) && outer.is_call_expr()) && is_table(outer)
+                (elements(parent).is_some() || is_partial(parent) && outer.is_call_expr())
+                    && self.may_be_table(outer)
             }
             _ => false,
         }

@@ -21,6 +21,15 @@ impl Word {
     }
 }
 
+/// What a test asks of an option.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Asked {
+    True,
+    False,
+    /// That it holds the number of a device, of which 0 is one.
+    Number,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fact {
     /// A data set hands out float64 in this part of its samples.
@@ -39,7 +48,7 @@ pub enum Fact {
     /// Data moves to the device if a flag of this name is on.
     MoveBehind(Word),
     /// `.cuda()` is called on the word of this option alone.
-    TrustedSwitch(Word),
+    TrustedSwitch(Word, Asked),
     /// Something asks whether there is a GPU, or gives such an option another value.
     GpuIsAskedFor,
 }
@@ -57,7 +66,7 @@ impl Fact {
         match self {
             Self::WideSample(_) | Self::TrainerMovesBatches => Some(Self::OwnCollation),
             Self::DataParallel => Some(Self::MovesOwnInput),
-            Self::TrustedSwitch(_) => Some(Self::GpuIsAskedFor),
+            Self::TrustedSwitch(..) => Some(Self::GpuIsAskedFor),
             _ => None,
         }
     }

@@ -12,7 +12,7 @@ use crate::choices::is_choosing;
 pub const KERNEL_WORDS: &[&str] = &["cuda", "cupy", "flash", "fused", "triton", "xformers", "apex", "native"];
 
 /// The words and values of a dictionary, written with braces or as `dict(…)`.
-pub(super) type Entries<'a> = Vec<(&'a str, &'a Expr)>;
+type Entries<'a> = Vec<(&'a str, &'a Expr)>;
 
 impl<'a> Reader<'a> {
     /// `arms` are the tests of an `if` with their blocks, less those that the target cannot finish. An `else` has no test.
@@ -107,15 +107,23 @@ impl<'a> Reader<'a> {
                 .is_some_and(|key| !key.starts_with(['"', '\'']))
         };
         let variable = self.assignment_of(expr).map(|it| self.text(&it.targets[0]));
-        if matches!(self.slot(expr).label(), Some("classes" | "choices"))
+        if self.is_handed_over_as_choices(expr)
             || variable.is_some_and(|name| after_each(self.code(), name).any(is_picked))
         {
             self.called_tables.insert(expr.range());
         }
     }
 
+    fn is_handed_over_as_choices(&self, table: &Expr) -> bool {
+        matches!(self.slot(table).label(), Some("classes" | "choices"))
+    }
+
+    pub(super) fn may_be_table(&self, expr: &Expr) -> bool {
+        expr.is_dict_expr() || expr.is_call_expr() && self.called_tables.contains(&expr.range())
+    }
+
     /// Those of a dictionary of classes, functions or dotted names.
-    pub(super) fn entries(&self, table: &'a Expr) -> Option<Entries<'a>> {
+    fn entries(&self, table: &'a Expr) -> Option<Entries<'a>> {
         let leads_on = |value: &Expr| parts(value).any(|part| self.leads_on(part));
         match table {
             Expr::Dict(table) if table.iter_values().any(leads_on) => {
@@ -145,7 +153,7 @@ impl<'a> Reader<'a> {
     /// A table that is stored in an object or handed over as choices is looked up out of sight, by the code that it stands in.
     pub(super) fn note_stored_table(&mut self, table: &'a Expr) {
         let is_stored = match self.parents.last() {
-            Some(_) => matches!(self.slot(table).label(), Some("classes" | "choices")),
+            Some(_) => self.is_handed_over_as_choices(table),
             None => self.assignment_of(table).is_some_and(|it| it.targets[0].is_attribute_expr()),
         };
         if let Some(entries) = is_stored.then(|| self.entries(table)).flatten() {

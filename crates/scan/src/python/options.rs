@@ -5,6 +5,7 @@ use ruff_python_ast::{ExprCall, StmtFunctionDef};
 use super::Reader;
 use super::syntax::{keyword, last_name, string};
 use crate::choices::plain_key;
+use crate::files::is_yaml;
 use crate::formula::Scalar;
 
 /// A flag that sets an option of another name, or to a value of its own.
@@ -23,9 +24,10 @@ impl<'a> Reader<'a> {
         let flags = || call.arguments.args.iter().filter_map(string);
         let long = || flags().find(|flag| flag.starts_with("--")).or(flags().next());
         let Some(option) = keyword(call, "dest").and_then(string).or_else(long) else { return };
-        crate::rules::distributed::option(self, call, &plain_key(option));
+        let key = plain_key(option);
+        crate::rules::distributed::option(self, call, &key);
         let default = keyword(call, "default");
-        default.into_iter().for_each(|it| crate::rules::settings::option(self, &plain_key(option), it));
+        default.into_iter().for_each(|it| crate::rules::settings::option(self, &key, it));
         if let Some(default) = default.and_then(string) {
             self.outline.defaults.add(option, default);
             self.option_defaults.insert(option.trim_start_matches('-').replace('-', "_"), default);
@@ -38,17 +40,17 @@ impl<'a> Reader<'a> {
             Some(_) => (Some(Scalar::Unknown), Scalar::Unknown),
         };
         let default = default.map_or(usual, Scalar::of);
-        crate::rules::switches::option(self, call, &plain_key(option), &default);
+        crate::rules::switches::option(self, call, &key, &default);
         self.outline.defaults.give(option, default);
         let alias = |flag: &str, value| Alias {
             flag: plain_key(flag),
-            option: plain_key(option),
+            option: key.clone(),
             is_positional: !flag.starts_with('-'),
             value,
         };
         self.outline.aliases.extend(flags().map(|flag| alias(flag, value.clone())));
         if action == Some("BooleanOptionalAction") {
-            self.outline.aliases.push(alias(&format!("no_{}", plain_key(option)), Some(Scalar::Flag(false))));
+            self.outline.aliases.push(alias(&format!("no_{key}"), Some(Scalar::Flag(false))));
         }
     }
 
@@ -71,12 +73,7 @@ impl<'a> Reader<'a> {
 
     /// `YOLO("cfg/big.yaml")` leaves no choice.
     pub(super) fn note_fixed_settings(&mut self, call: &ExprCall) {
-        let path = call
-            .arguments
-            .args
-            .first()
-            .and_then(string)
-            .filter(|it| it.ends_with(".yaml") || it.ends_with(".yml"));
+        let path = call.arguments.args.first().and_then(string).filter(|it| is_yaml(it));
         if let Some(path) = path.filter(|_| !self.current().is_conditional) {
             self.outline.fixed_settings.push(path.to_owned());
         }

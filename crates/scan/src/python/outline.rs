@@ -40,7 +40,7 @@ pub struct Block {
     pub is_gated: bool,
     /// It is an arm that the program's own state chooses, and no switch or test of the device.
     pub follows_state: bool,
-    /// It is the arm that `self.training` leads to.
+    /// It is the arm that a flag such as `self.training` leads to.
     pub is_for_training: bool,
     /// It is the arm that is left when all tests have failed.
     pub is_else: bool,
@@ -214,4 +214,11 @@ pub struct Traits {
     pub may_start_python: bool,
     /// It imports modules whose names come from outside, as from a configuration file.
     pub loads_by_name: bool,
+}
+
+impl Outline {
+    /// The classes and functions that are no methods.
+    pub fn outermost(&self) -> impl DoubleEndedIterator<Item = &Definition> + Clone {
+        self.definitions.iter().filter(|it| it.class.is_none())
+    }
 }

@@ -151,6 +151,11 @@ impl<'a> Reader<'a> {
         self.code.get(std::ops::Range::<usize>::from(place.range())).unwrap_or_default()
     }
 
+    /// The function being read, or else the whole file.
+    pub fn code_around(&self) -> &'a str {
+        self.function.map_or(self.code, |function| self.text(function))
+    }
+
     pub fn report(&mut self, hit: Hit) {
         self.report_in(self.block, hit);
     }

@@ -5,8 +5,7 @@ use ruff_python_ast::visitor::{Visitor, walk_expr};
 use ruff_python_ast::{Expr, ExprCall, Stmt, StmtFunctionDef};
 
 use super::Reader;
-use super::names::Meaning;
-use super::outline::{Block, BlockId};
+use super::outline::BlockId;
 use super::syntax::{after_each, method};
 use super::value::Value;
 
@@ -33,8 +32,7 @@ impl<'a> Reader<'a> {
         {
             return;
         }
-        self.names.enter();
-        function.parameters.iter().for_each(|it| self.set_local(it.name(), Value::Unknown));
+        self.enter_function(function);
         for step in steps {
             if let Stmt::Assign(assign) = step
                 && let [Expr::Name(name)] = &assign.targets[..]
@@ -52,10 +50,6 @@ impl<'a> Reader<'a> {
             self.results.insert(block, wide);
         }
         self.names.leave();
-    }
-
-    fn set_local(&mut self, name: &'a str, value: Value) {
-        self.names.bind(name, Meaning::Value(value), (self.block, Block::default()));
     }
 
     pub(super) fn own_result(&self, call: &ExprCall) -> Option<Value> {

@@ -132,7 +132,7 @@ pub fn subscript(reader: &mut Reader, item: &ExprSubscript) {
 
 /// Whether the code around makes sure of the name's form, as with `":" in device` or by catching the error.
 fn looks_at_name(reader: &Reader, device: &Expr) -> bool {
-    let around = reader.function.map_or(reader.code(), |function| reader.text(function));
+    let around = reader.code_around();
     let name = reader.text(device);
     mentions(around, &["indexerror", "valueerror:", "except:"])
         || ["\":\" in ", "':' in ", "\":\" not in ", "':' not in ", "len("].iter().any(|test| {

@@ -131,7 +131,7 @@ pub fn variable(reader: &mut Reader, expr: &Expr) {
         reader.text(expr).split_once(".module").filter(|(_, rest)| rest.is_empty() || rest.starts_with('.'));
     let mut wrappings =
         reader.wrapped.iter().filter(|(model, _)| owner.is_some_and(|it| it.0 == *model)).peekable();
-    let is_caught = || reader.function.map_or(reader.code(), |it| reader.text(it)).contains("except");
+    let is_caught = || reader.code_around().contains("except");
     if wrappings.peek().is_some() && wrappings.all(|(_, is_reached)| !is_reached) && !is_caught() {
         reader.report(Hit::new(&UNWRAPPED, expr));
     }

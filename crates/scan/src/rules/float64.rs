@@ -103,9 +103,8 @@ fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
 
 /// A loop over the parts of a batch may leave some out, or give float64 a treatment of its own.
 fn picks_parts(reader: &Reader, field: Field) -> bool {
-    let around = || reader.function.map_or(reader.code(), |function| reader.text(function));
     let signs = ["float64", "double", ".pop(", " not in ", "k != ", "key != ", "if k in ", "if key in "];
-    field == Field::Each && mentions(around(), &signs)
+    field == Field::Each && mentions(reader.code_around(), &signs)
 }
 
 /// Torch's own constructors make float32, and what was narrowed needs it no more.

@@ -3,13 +3,11 @@
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{DeviceCall, NvidiaLibrary};
 use portproof_model::scan::Impact::{Blocks, Note};
-
 use ruff_python_ast::{Expr, ExprCall, ExprIf};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::{Impacts, Rule, device, edits, precision, python, system};
 use crate::choices::plain_key;
-
 use crate::hit::{Hit, Tie};
 use crate::python::Reader;
 use crate::python::slot::Slot;

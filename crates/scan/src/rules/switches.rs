@@ -8,20 +8,11 @@ use crate::formula::Scalar;
 use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::branches::value_of;
-use crate::python::facts::{Fact, Word};
+use crate::python::facts::{Asked, Fact, Word};
 use crate::python::syntax::{integer, last_name, method};
 
-/// What a test asks of an option.
-#[derive(Clone, Copy)]
-enum Asked {
-    True,
-    False,
-    /// That it holds the number of a device, of which 0 is one.
-    Number,
-}
-
 fn trusted(option: &str, asked: Asked) -> Fact {
-    Fact::TrustedSwitch(Word::of(option).at(asked as usize))
+    Fact::TrustedSwitch(Word::of(option), asked)
 }
 
 fn is_switch(name: &str) -> bool {

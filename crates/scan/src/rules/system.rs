@@ -72,18 +72,20 @@ pub const CASE_CLASH: Rule = Rule {
 
 #[rustfmt::skip]
 const CLUSTER_ROOTS: &[&str] = &[
-    "scratch", "home", "mnt", "data", "dataset", "datasets", "gpfs", "lustre", "nfs", "cluster", "checkpoint",
+    "home", "mnt", "data", "dataset", "datasets", "gpfs", "lustre", "cluster", "checkpoint",
     "checkpoints", "work", "workspace", "project", "projects", "private", "fsx", "raid", "ssd", "hdd", "media",
-    "export", "net", "share", "shared", "storage", "global", "beegfs", "ceph", "vol", "nas", "root", "content",
+    "export", "net", "storage", "global", "beegfs", "ceph", "vol", "nas", "root", "content",
     "kaggle", "disk", "afs", "fs", "public", "local", "n", "u",
 ];
+/// The same, whatever follows: `/sharedata`, `/nfshome`.
+const CLUSTER_ROOT_STARTS: &[&str] = &["share", "scratch", "nfs"];
 
 pub fn is_cluster_path(text: &str) -> bool {
     let Some((root, rest)) = text.strip_prefix('/').and_then(|path| path.split_once('/')) else {
         return false;
     };
     let root = root.split(['_', '-']).next().unwrap_or(root).trim_end_matches(|c: char| c.is_ascii_digit());
-    (CLUSTER_ROOTS.contains(&root) || ["share", "scratch", "nfs"].iter().any(|start| root.starts_with(start)))
+    (CLUSTER_ROOTS.contains(&root) || CLUSTER_ROOT_STARTS.iter().any(|start| root.starts_with(start)))
         && !rest.contains(['\n', '<'])
         && !rest.starts_with("path/to")
 }

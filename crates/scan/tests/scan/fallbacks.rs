@@ -1,8 +1,6 @@
 //! Pairs of projects that differ in one thing, which decides whether there is a way round the kernel.
 
-use portproof_model::scan::Route;
-
-use crate::{Files, scan};
+use crate::{Files, needs_cuda_with};
 
 const PLAIN: &str = "import torch\nif __name__ == '__main__':\n    run()";
 const NEEDY: &str = "import torch, mamba_ssm\nif __name__ == '__main__':\n    run()";
@@ -11,9 +9,7 @@ const NEEDY: &str = "import torch, mamba_ssm\nif __name__ == '__main__':\n    ru
 #[track_caller]
 fn check(needy: &str, plain: &str, files: Files) {
     for (text, needs_cuda) in [(needy, true), (plain, false)] {
-        let filled: Vec<_> = files.iter().map(|(path, code)| (*path, code.replace("@@", text))).collect();
-        let files: Vec<(&str, &str)> = filled.iter().map(|(path, code)| (*path, code.as_str())).collect();
-        assert_eq!(scan(&files).route == Route::CudaRequired, needs_cuda, "{text}");
+        assert_eq!(needs_cuda_with(&[("@@", text)], files), needs_cuda, "{text}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use portproof_model::scan::Route;
 
-use crate::{Files, scan};
+use crate::{Files, needs_cuda_with, scan};
 
 const MODELS: (&str, &str) = (
     "nets.py",
@@ -14,13 +14,13 @@ const LADDER: &str = "if args.arch == 'scan':\n    Scan()\nelif args.arch == 'co
 #[track_caller]
 fn check(command: &str, code: &str, others: Files) {
     let train = format!("import torch\nfrom nets import Scan, Conv\nargs = p.parse_args()\n{code}");
+    let files = [&[("README.md", command), ("train.py", &train), MODELS], others].concat();
     for (word, class, needs_cuda) in [("scan", "Scan", true), ("conv", "Conv", false)] {
-        let all =
-            [("README.md", command), ("train.py", &train), MODELS].into_iter().chain(others.iter().copied());
-        let filled: Vec<_> =
-            all.map(|(path, text)| (path, text.replace("WORD", word).replace("CLASS", class))).collect();
-        let files: Vec<(&str, &str)> = filled.iter().map(|(path, text)| (*path, text.as_str())).collect();
-        assert_eq!(scan(&files).route == Route::CudaRequired, needs_cuda, "{word}: {command}\n{code}");
+        assert_eq!(
+            needs_cuda_with(&[("WORD", word), ("CLASS", class)], &files),
+            needs_cuda,
+            "{word}: {command}\n{code}"
+        );
     }
 }
 

@@ -26,7 +26,7 @@ mod widening;
 use std::path::Path;
 
 use portproof_model::Target;
-use portproof_model::scan::Scan;
+use portproof_model::scan::{Route, Scan};
 use tempfile::TempDir;
 
 type Files<'a> = &'a [(&'a str, &'a str)];
@@ -53,6 +53,15 @@ fn scan_for(target: Target, files: Files) -> Scan {
 
 fn scan(files: Files) -> Scan {
     scan_for(Target::Mps, files)
+}
+
+/// Whether the project needs CUDA once each blank in its files is filled in.
+fn needs_cuda_with(blanks: &[(&str, &str)], files: Files) -> bool {
+    let fill =
+        |text: &str| blanks.iter().fold(text.to_owned(), |text, (blank, word)| text.replace(blank, word));
+    let folder = project(&[]);
+    files.iter().for_each(|(path, text)| write(folder.path(), path, fill(text)));
+    scan_folder(&folder).route == Route::CudaRequired
 }
 
 fn scan_entry(entry: &str, files: Files) -> Scan {
