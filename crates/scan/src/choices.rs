@@ -18,6 +18,8 @@ const CHOOSING_KEYS: &[&str] = &[
     "trainer", "class", "module", "target", "template", "loss", "script",
     "variant", "mixer",
 ];
+/// Those of them that stand for the model or its main part.
+pub const MODEL_KEYS: &[&str] = &["model", "arch", "backbone", "net", "encoder"];
 /// Keys whose value is imported, whatever it holds.
 const IMPORTING_KEYS: &[&str] = &["plugin", "imports", "user_dir"];
 const CITED_ENDINGS: &[&str] =
@@ -47,6 +49,8 @@ pub struct Choices {
     pub values: Vec<(String, Scalar)>,
     /// In a command, the script that it starts and the words after that.
     pub call: Vec<String>,
+    /// In a command, the first word that sets no variable.
+    pub program: String,
 }
 
 /// Whether a setting of this name says what is run, as opposed to how fast.
@@ -122,6 +126,23 @@ pub fn plain_key(written: &str) -> String {
     written.trim_start_matches('-').replace('-', "_").to_lowercase()
 }
 
+/// The lines that have opened a section, such as `model:` or `config.net = dict(`, each with its indentation.
+#[derive(Default)]
+struct Sections<'a>(Vec<(usize, &'a str)>);
+
+impl<'a> Sections<'a> {
+    /// The key of the innermost one that holds `line`, or nothing.
+    fn around(&mut self, line: &'a str) -> &'a str {
+        let (text, depth) = (line.trim(), line.len() - line.trim_start().len());
+        while !text.is_empty() && self.0.pop_if(|(outer, _)| *outer >= depth).is_some() {}
+        let section = self.0.last().map_or("", |(_, key)| key);
+        if text.ends_with([':', '(', '{']) {
+            self.0.push((depth, text.split([':', '=']).next().unwrap_or(text)));
+        }
+        section
+    }
+}
+
 /// YAML, JSON, TOML, INI, Gin, or settings written in Python, where only quoted values count.
 pub fn of_config(source: &Source, is_python: bool) -> Choices {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
@@ -134,8 +155,10 @@ pub fn of_config(source: &Source, is_python: bool) -> Choices {
             .expect("a valid pattern")
     });
     let mut choices = Choices::default();
+    let mut sections = Sections::default();
     for (_, line) in source.lines() {
         let line = line.split('#').next().unwrap_or_default();
+        let section = sections.around(line);
         let mut has_setting = false;
         for pair in PAIR.captures_iter(line) {
             let is_code = is_python && pair[2].is_empty();
@@ -146,7 +169,8 @@ pub fn of_config(source: &Source, is_python: bool) -> Choices {
             };
             choices.give(&pair[1], value);
             if !is_code {
-                choices.add(&pair[1], &pair[3]);
+                let names_model = matches!(&pair[1], "name" | "type") && mentions(section, MODEL_KEYS);
+                choices.add(if names_model { "model.name" } else { &pair[1] }, &pair[3]);
                 has_setting = true;
             }
         }

@@ -157,6 +157,8 @@ fn settings_of(command: &str) -> Choices {
         }
     }
     choices.call = call_in(command);
+    choices.program =
+        words.iter().find(|it| !it.contains(['=', '$'])).copied().unwrap_or_default().to_owned();
     choices
 }
 

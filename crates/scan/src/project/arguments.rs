@@ -1,8 +1,7 @@
 //! Finds the arms that need CUDA and that an argument on the way there switches on.
 
 use super::chosen::Chosen;
-use super::graph::{Edge, Graph, Node};
-use super::reach::Ways;
+use super::graph::{Graph, Node};
 use super::runs::Run;
 use super::switched::Turn;
 use super::{File, Project};
@@ -43,7 +42,7 @@ impl Project {
         };
         calls
             .take(MOST_CALLS)
-            .filter(|(from, _)| self.always_leads(graph, *from, turn.from))
+            .filter(|(from, _)| graph.always_leads(&self.files, *from, turn.from))
             .map(chosen)
             .collect()
     }
@@ -74,7 +73,8 @@ impl Project {
             Some(Chosen { from, to: turn.to, value: causes?.pop()?, path })
         };
         let users = own.map(|it| (home, it.from)).chain(others).take(MOST_CALLS);
-        self.always_leads(graph, graph.node(home, block), turn.from)
+        graph
+            .always_leads(&self.files, graph.node(home, block), turn.from)
             .then(|| users.filter_map(chosen).collect())
     }
 
@@ -123,11 +123,5 @@ impl Project {
     fn calls_in(&self, index: usize) -> &Calls {
         let source = || self.source(index).filter(|_| self.files[index].can_be_parsed_again());
         self.files[index].calls.get_or_init(|| source().map(|it| Calls::read(it.code())).unwrap_or_default())
-    }
-
-    fn always_leads(&self, graph: &Graph, from: Node, to: Node) -> bool {
-        let is_certain =
-            |edge: &Edge| edge.gate == Gate::Always && !graph.block(&self.files, edge.from()).is_choice;
-        Ways::search_until(graph, &[from], is_certain, |node| node == to).order(to).is_some()
     }
 }

@@ -7,8 +7,9 @@ use super::graph::{Graph, Node};
 use super::named::Names;
 use super::patterns;
 use super::runs::{Run, Standing};
-use crate::choices::{Setting, is_choosing};
-use crate::python::outline::Offer;
+use crate::choices::{MODEL_KEYS, Setting, is_choosing};
+use crate::files::is_yaml;
+use crate::python::outline::{Offer, TOP};
 use crate::python::syntax::mentions;
 
 /// Code that needs CUDA and is run because of a setting.
@@ -43,8 +44,17 @@ pub fn needy_choices(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<Chosen>
         |it: &Setting| own_keys.contains(it.key.as_str()) && words.contains(it.value.to_lowercase().as_str());
     let filled = patterns::fill(files, graph, runs);
     let is_candidate = |run: &Run| run.files.last().is_some_and(|file| filled.candidates.contains(file));
+    // Where the script is given YAML files, settings in Python that the code imports are those of other code.
+    let own_files = || runs.iter().filter(|run| run.standing.is_own()).flat_map(|run| &run.files);
+    let takes_yaml = own_files().next().is_some() && own_files().all(|&file| is_yaml(&files[file].path));
+    let is_for_others = |run: &Run| {
+        let is_imported =
+            |&file: &usize| files[file].format.is_python() && graph.is_used[graph.node(file, TOP)];
+        takes_yaml && !run.is_command && run.files.last().is_some_and(is_imported)
+    };
     let has_say = |run: &&Run| {
-        run.standing.is_own() || !is_candidate(run) && !run.settings.iter().any(|(it, _)| is_settled(it))
+        run.standing.is_own()
+            || !is_candidate(run) && !is_for_others(run) && !run.settings.iter().any(|(it, _)| is_settled(it))
     };
     let at_offers = offers.flat_map(|(file, offer)| winners(votes_at(graph, file, offer, runs)));
     let names = Names::new(files, graph);
@@ -91,7 +101,7 @@ fn votes_at(graph: &Graph, file: usize, offer: &Offer, runs: &[Run]) -> Vec<Vote
         // The name of an experiment may hold any word.
         let names_the_model = || match &offer.key {
             Some(key) => *key == setting.key,
-            None => mentions(&setting.key, &["model", "arch", "backbone", "net", "encoder"]),
+            None => mentions(&setting.key, MODEL_KEYS),
         };
         let named = |name: &str| {
             offer

@@ -23,6 +23,10 @@ const ONLY_APPLY: &[&str] = &["predict", "infer", "demo", "test", "eval", "sampl
 /// Words that make `train_….py` a helper of the training.
 const PARTS_OF_A_JOB: &[&str] = &["util", "dataset", "dataload", "option", "config", "args"];
 
+/// Starts that make `…_training.py` a step before or after it.
+const CHORES: &[&str] =
+    &["create_", "clean_", "filter_", "format_", "prep", "make_", "convert_", "plot_", "split_"];
+
 impl Project {
     pub fn is_script(&self, index: usize) -> bool {
         let file = &self.files[index];
@@ -37,10 +41,17 @@ impl Project {
         self.is_script(file) || self.files[file].is_plugin
     }
 
-    /// Beside a training script, `run.py` only runs what was trained.
+    /// Beside a training script, `run.py` only runs what was trained, and so does an `inference/main.py` anywhere.
     pub(super) fn is_main_job(&self, file: usize) -> bool {
         let stem =
             self.files[file].stem().trim_start_matches(|c: char| c.is_ascii_digit() || c == '_' || c == '-');
+        let folder = parent(&self.files[file].path);
+        let is_chore = CHORES.iter().any(|it| stem.starts_with(it)) || has_word(folder, &["preprocess"]);
+        if is_chore && !stem.starts_with("train")
+            || stem == "main" && matches!(file_name(folder), "inference" | "eval" | "evaluation")
+        {
+            return false;
+        }
         let has_training_beside = || {
             let training = self.find(&join(parent(&self.files[file].path), "train.py"));
             training.is_some_and(|training| self.is_script(training) && !self.imports.is_imported[training])

@@ -7,6 +7,7 @@ use portproof_model::Target;
 use portproof_model::scan::Unread;
 
 use super::builds::Build;
+use super::declared::{self, Declared};
 use super::requirements;
 use crate::choices::{self, Choices};
 use crate::commands;
@@ -48,6 +49,8 @@ pub struct File {
     pub includes: Vec<String>,
     /// The single modules that it has installed, outside any package.
     pub installed_modules: Vec<String>,
+    /// The commands and plugins that it has installed.
+    pub declared: Vec<Declared>,
     /// Of the extensions that it declares.
     pub build: Build,
     /// It is the project's part of a run that an installed trainer starts.
@@ -76,6 +79,7 @@ impl File {
             choices: Vec::new(),
             includes: Vec::new(),
             installed_modules: Vec::new(),
+            declared: Vec::new(),
             build: Build::NeedsCuda,
             is_plugin: false,
             conditions: OnceLock::new(),
@@ -113,6 +117,7 @@ impl File {
         }
         if matches!(files::file_name(&self.path), "setup.py" | "setup.cfg" | "pyproject.toml") {
             self.installed_modules = manifests::listed_modules(&source);
+            self.declared = declared::read(&source);
         }
         if self.format.is_python() {
             return self.read_python(folder, &source, target);

@@ -8,7 +8,9 @@ use rustc_hash::FxHashSet;
 use super::File;
 use super::chosen::Chosen;
 use super::imports::{Imports, WHOLE};
+use super::inheritance::Families;
 use super::needs::Needs;
+use super::reach::Ways;
 use super::runs::Run;
 use crate::python::outline::{BlockId, Definition, Gate, MAIN, TOP};
 
@@ -16,6 +18,14 @@ pub type Node = usize;
 
 /// Choices inside one another, such as a model, its backbone and a layer of that.
 const DEEPEST_CHOICE: usize = 5;
+
+/// The methods that Python, torch or a library's trainer calls on every run, with no call in the project.
+#[rustfmt::skip]
+const HOOKS: &[&str] = &[
+    "__new__", "__init__", "__post_init__", "__call__", "__getitem__", "forward", "backward", "training_step",
+    "configure_optimizers", "train_step", "compute_loss", "forward_train", "extract_feat", "populate_modules",
+    "get_outputs", "get_loss_dict", "configure", "message",
+];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Edge {
@@ -31,6 +41,11 @@ pub struct Edge {
 }
 
 impl Edge {
+    pub fn certain(from: Node, to: Node) -> Self {
+        let (from, to) = (from as u32, to as u32);
+        Self { from, to, gate: Gate::Always, is_presumed: false, is_chosen: false, at: TextSize::default() }
+    }
+
     pub fn from(&self) -> Node {
         self.from as Node
     }
@@ -97,7 +112,12 @@ impl Graph {
         let mut edges = graph.written_edges(files, imports);
         graph.add_implied_edges(files, &mut edges);
         graph.add_handovers(files, imports, runs, &mut edges);
+        let families = Families::new(files, imports, &graph);
+        families.add_calls(files, &graph, &mut edges);
         graph.connect(files, edges);
+        if let Some(edges) = families.with_overrides(files, &graph) {
+            graph.connect(files, edges);
+        }
         graph
     }
 
@@ -170,6 +190,16 @@ impl Graph {
         node - self.firsts[self.file_of(node)]
     }
 
+    pub fn edges(&self) -> &[Edge] {
+        &self.outgoing.edges
+    }
+
+    /// Whether every run of one block comes to the other.
+    pub fn always_leads(&self, files: &[File], from: Node, to: Node) -> bool {
+        let is_certain = |edge: &Edge| edge.gate == Gate::Always && !self.block(files, edge.from()).is_choice;
+        Ways::search_until(self, &[from], is_certain, |node| node == to).order(to).is_some()
+    }
+
     pub fn edges_from(&self, node: Node) -> &[Edge] {
         self.outgoing.at(node)
     }
@@ -189,8 +219,7 @@ impl Graph {
         (to_file, to): (usize, BlockId),
         gate: Gate,
     ) -> Edge {
-        let (from, to) = (self.node(from_file, from) as u32, self.node(to_file, to) as u32);
-        Edge { from, to, gate, is_presumed: false, is_chosen: false, at: TextSize::default() }
+        Edge { gate, ..Edge::certain(self.node(from_file, from), self.node(to_file, to)) }
     }
 
     fn written_edges(&mut self, files: &[File], imports: &Imports) -> Vec<Edge> {
@@ -230,17 +259,7 @@ impl Graph {
             }
             for Definition { name, block, class, is_registered, .. } in &file.outline.definitions {
                 let is_used = self.is_used[self.node(index, *block)];
-                let is_hook = matches!(
-                    name.as_str(),
-                    "__new__"
-                        | "__init__"
-                        | "__post_init__"
-                        | "__call__"
-                        | "__getitem__"
-                        | "forward"
-                        | "backward"
-                        | "training_step"
-                );
+                let is_hook = HOOKS.contains(&name.as_str());
                 match class {
                     Some(class) if is_hook || called.contains(name.as_str()) => {
                         edges.push(edge(*class, *block, Gate::Always))

@@ -192,6 +192,8 @@ impl<'a> Resolver<'a> {
         }
         if matches!(reference.usage, Usage::Import | Usage::Mention | Usage::Offered) {
             resolved.runs.iter().for_each(|&file| cross(file, TOP, gate));
+        } else if let Some(&home) = resolved.runs.last().filter(|_| resolved.is_lazy) {
+            cross(home, TOP, gate);
         }
         match &resolved.symbol {
             _ if reference.usage == Usage::Import => {}
@@ -299,6 +301,10 @@ impl<'a> Resolver<'a> {
             && !is_predicate
         {
             return self.undeclared.or((!is_own).then_some(Foreign::Extension(Tie::Required)));
+        }
+        // Inside another package, such a name is a module if something is taken from it.
+        if !is_own && name.split('.').skip(1).any(|it| it.ends_with("_cuda")) && name.contains("_cuda.") {
+            return Some(Foreign::Extension(Tie::Required));
         }
         // torch's old foreign-function builds leave `_ext/ops/_ops.so`.
         let is_in_ext =

@@ -4,6 +4,7 @@ mod advice;
 mod arguments;
 mod builds;
 mod chosen;
+mod declared;
 mod entries;
 mod file;
 mod findings;
@@ -12,6 +13,7 @@ mod forks;
 mod graph;
 mod handovers;
 mod imports;
+mod inheritance;
 mod invocations;
 mod modules;
 mod named;
@@ -97,6 +99,7 @@ impl Project {
         let mut readme = Readme::read(&folder);
         invocations::complete(&folder, &mut files, &mut readme);
         plugins::mark(&mut files, &readme);
+        declared::mark(&mut files, &mut readme);
         let runs = runs::runs(&files, &readme);
         let plain = Graph::new(&files, &imports, &runs);
         let (graph, unchosen) =

@@ -47,6 +47,8 @@ pub struct Resolved {
     pub symbol: Symbol,
     /// The name leads to `symbol` through another file's import.
     pub is_reexport: bool,
+    /// The last of `runs` is imported only when the name is used.
+    pub is_lazy: bool,
 }
 
 pub struct Modules<'a> {
@@ -116,7 +118,8 @@ impl<'a> Modules<'a> {
     }
 
     fn follow(&self, from: usize, path: &str, steps: usize) -> Resolved {
-        let bare = |symbol| Resolved { runs: Vec::new(), root: None, symbol, is_reexport: true };
+        let bare =
+            |symbol| Resolved { runs: Vec::new(), root: None, symbol, is_reexport: true, is_lazy: false };
         if let Some(name) = path.strip_prefix("*.") {
             return bare(self.starred(from, &[name], steps).unwrap_or(Symbol::Value));
         }
@@ -218,18 +221,16 @@ impl<'a> Modules<'a> {
             runs.extend(found);
             (stem, module, rest) = (next, found, after);
         }
-        if let Some(home) = module.zip(rest.first()).and_then(|(package, name)| self.lazy_home(package, name))
-        {
-            runs.push(home);
-            module = Some(home);
-        }
+        let home = module.zip(rest.first()).and_then(|(package, name)| self.lazy_home(package, name));
+        runs.extend(home);
+        let module = home.or(module);
         let (symbol, is_reexport) = match (module, rest) {
             (Some(module), []) => self.module_or_namesake(module, steps),
             (Some(module), _) => self.member(module, rest, steps),
             (None, []) => (Symbol::Folder(stem), false),
             (None, _) => (absent(&stem, rest), false),
         };
-        Resolved { runs, root: None, symbol, is_reexport }
+        Resolved { runs, root: None, symbol, is_reexport, is_lazy: home.is_some() }
     }
 
     /// A package with a `__getattr__` imports a name when it is asked for, from the one module that defines it.

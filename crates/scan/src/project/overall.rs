@@ -8,7 +8,7 @@ use super::builds::Build;
 use super::readme::launchers;
 use super::route::{Judged, deciding, first_few};
 use super::{Placed, Project};
-use crate::files::parent;
+use crate::files::{join, parent};
 use crate::hit::{Tie, When};
 use crate::python::syntax::mentions;
 
@@ -57,7 +57,8 @@ impl Project {
         if principal.iter().any(|it| self.is_own_job(it.file) && !is_rival(it.file)) {
             principal.retain(|judged| !is_rival(judged.file));
         }
-        principal.retain(|judged| !self.has_plain_version(judged.file));
+        principal
+            .retain(|judged| !self.has_plain_version(judged.file) && !self.only_wraps_training(judged.file));
         let nearest = principal.first().map(|first| self.remoteness(first.file));
         let (mut principal, further): (Vec<_>, Vec<_>) =
             principal.into_iter().partition(|judged| Some(self.remoteness(judged.file)) == nearest);
@@ -88,6 +89,17 @@ impl Project {
             .flat_map(|mark| ["/", "."].map(|end| path.replacen(&format!("{mark}{end}"), end, 1)))
             .filter(|plain| plain != path && self.find(plain).is_some_and(|it| self.is_script(it)))
             .any(|plain| is_documented(&plain) || !is_documented(path))
+    }
+
+    /// `train_fast.py` that imports the `train.py` beside it and defines nothing, where the README runs other things.
+    fn only_wraps_training(&self, index: usize) -> bool {
+        let file = &self.files[index];
+        let plain = self.find(&join(parent(&file.path), "train.py")).filter(|&it| self.is_script(it));
+        file.stem().starts_with("train_")
+            && file.outline.definitions.is_empty()
+            && self.imports.crossings[index].iter().any(|it| Some(it.file) == plain)
+            && self.readme.commands.iter().any(|it| !it.call.is_empty())
+            && !self.readme.names(&file.path, &self.files)
     }
 
     /// Where only helpers lie at the top, the nearest training scripts have a say too, unless the README passes them over.

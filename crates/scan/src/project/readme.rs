@@ -21,6 +21,8 @@ pub struct Readme {
     pub modules: Vec<String>,
     /// The name that its first heading gives the project, as bare letters and digits.
     title: Option<String>,
+    /// That name as the choice of a model.
+    pub namesake: Choices,
 }
 
 impl Readme {
@@ -36,7 +38,10 @@ impl Readme {
             .filter_map(|rest| rest.split([' ', '`', '\r', '\n']).next())
             .map(str::to_owned)
             .collect();
-        let title = source.as_ref().ok().and_then(|source| title_of(&source.text));
+        let heading = source.as_ref().ok().and_then(|source| title_of(&source.text));
+        let mut namesake = Choices::default();
+        heading.iter().for_each(|name| namesake.add("model", name));
+        let title = heading.as_deref().map(bare);
         let mut commands = source.as_ref().map(commands_in).unwrap_or_default();
         let has_training =
             commands.iter().flat_map(|it| &it.cited).any(|cited| mentions(cited, &["train", "main"]));
@@ -47,7 +52,7 @@ impl Readme {
                 commands.push(command);
             }
         }
-        Self { commands, modules, title, path }
+        Self { commands, modules, title, namesake, path }
     }
 
     /// As `train_fastnet.py` is, under the heading "Fast-Net: a faster net".
@@ -120,7 +125,13 @@ fn title_of(readme: &str) -> Option<String> {
         .lines()
         .take_while(|line| !line.starts_with("```"))
         .find(|line| line.starts_with('#') || line.contains("<h1") || line.contains("<h2"))?;
-    Some(bare(ASIDE.replace_all(heading, "").split(':').next()?)).filter(|title| title.len() > 4)
+    let name = ASIDE
+        .replace_all(heading, "")
+        .split(':')
+        .next()?
+        .trim_matches(|c: char| !c.is_alphanumeric())
+        .to_owned();
+    Some(name).filter(|name| bare(name).len() > 4)
 }
 
 /// The shell scripts that name a file.

@@ -115,6 +115,7 @@ pub fn runs<'a>(files: &'a [File], readme: &'a Readme) -> Vec<Run<'a>> {
     }
     let mut runs: Vec<Run> =
         readme.commands.iter().map(|it| index.run(Standing::Documented, it, &readme.path)).collect();
+    runs.push(Run { is_command: false, ..index.run(Standing::Present, &readme.namesake, &readme.path) });
     // A package inside another one is a copy of someone else's.
     let packages: Vec<&str> =
         files.iter().filter(|it| file_name(&it.path) == "setup.py").map(|it| parent(&it.path)).collect();

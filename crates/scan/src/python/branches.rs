@@ -97,6 +97,7 @@ impl<'a> Reader<'a> {
         let mut arms = self.arms(branch, rest);
         self.settle_first_use(&mut arms);
         self.settle_empty_input(&mut arms);
+        self.settle_empty_cache(&mut arms);
         self.settle_complaint(&mut arms);
         let has_else = branch.elif_else_clauses.last().is_some_and(|clause| clause.test.is_none());
         let mut takes_rest = !has_else && self.rest_is_an_arm(&arms);

@@ -75,6 +75,7 @@ impl<'a> Reader<'a> {
         }
         self.note_result(block, function);
         self.note_parameters(function);
+        self.note_variables(function);
         let only_raises = matches!(function.body.as_slice(), [Stmt::Raise(_)]);
         match self.class {
             Some(class) => {
@@ -177,6 +178,8 @@ impl<'a> Reader<'a> {
             return read(self);
         }
         let block = self.define(&class.name, &class.decorator_list);
+        self.note_bases(block, class);
+        self.note_fields(class);
         self.class = Some(block);
         self.within(block, read);
         self.class = None;

@@ -52,20 +52,14 @@ impl<'a> Reader<'a> {
         self.outline.traits.extends_path |= name.as_ref().is_some_and(|name| name.starts_with("sys.path."));
         rules::call(self, expr, call, name.as_deref().unwrap_or_default());
         match method(call) {
-            Some((receiver, name)) => {
-                // A call of an abstract method is one of whatever takes its place.
-                let is_own =
-                    self.own_method(receiver, name).is_some_and(|it| !self.abstract_methods.contains(&it));
-                if !is_own && !self.current().is_conditional && !self.outline.methods_called.contains(name) {
-                    self.outline.methods_called.insert(name.to_owned());
-                }
-            }
+            Some((receiver, name)) => self.note_method_call(call, receiver, name),
             None => {
                 self.outline.traits.looks_up_names |=
                     matches!(last_name(&call.func), Some("globals" | "eval"))
             }
         }
         self.take_by_name(call);
+        self.note_registration(call);
         self.note_called_table(expr, call);
         self.note_loading(call, name.as_deref());
         if name.is_none_or(|name| !is_common(&name)) && last_name(&call.func) != Some("set_defaults") {
@@ -157,6 +151,9 @@ impl<'a> Reader<'a> {
             Some((Meaning::Value(Value::Compiled), _)) if expr.is_attribute_expr() => {
                 rules::kernels::use_of_compiled(self, expr);
             }
+            None if self.function.is_none() && matches!(self.parents.last(), Some(Expr::Lambda(_))) => {
+                self.named_early.push((self.block, &first.id));
+            }
             None if !self.outline.star_imports.is_empty() => {
                 self.refer(&format!("*.{}", first.id), Usage::Use, expr.range());
             }
@@ -205,6 +202,7 @@ impl<'a> Reader<'a> {
     fn is_in_table(&self) -> bool {
         match self.parents[..] {
             [.., parent] if self.may_be_table(parent) => true,
+            [Expr::Call(call)] => self.registered_by(call).is_some(),
             [.., outer, parent] => {
                 (elements(parent).is_some() || is_partial(parent) && outer.is_call_expr())
                     && self.may_be_table(outer)

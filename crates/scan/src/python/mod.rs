@@ -12,6 +12,7 @@ pub mod facts;
 pub mod guards;
 mod import_sites;
 pub mod launches;
+mod lineage;
 mod loaders;
 pub mod names;
 mod nesting;

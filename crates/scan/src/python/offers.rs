@@ -162,6 +162,20 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// `MODELS.register("big", Big)` makes one entry of a table that is looked up out of sight.
+    pub(super) fn note_registration(&mut self, call: &'a ExprCall) {
+        if let Some(entry) = self.registered_by(call) {
+            let arms = self.arms_for(vec![entry], "", Gate::Optional);
+            self.offer(Offer { from: self.block, arms, ..Offer::default() });
+        }
+    }
+
+    pub(super) fn registered_by(&self, call: &'a ExprCall) -> Option<(&'a str, &'a Expr)> {
+        let [name, value] = &*call.arguments.args else { return None };
+        let is_filed = method(call)?.1 == "register" && self.function.is_none() && self.leads_on(value);
+        string(name).filter(|_| is_filed).map(|name| (name, value))
+    }
+
     fn arms_for(&mut self, entries: Entries, member: &str, gate: Gate) -> Vec<(String, BlockId)> {
         let arm_for = |(word, value): (&str, &Expr)| {
             let arm = self.new_block(Block::default());

@@ -1,6 +1,6 @@
 //! A script's command-line options: their defaults, and the flags that set each.
 
-use ruff_python_ast::{ExprCall, StmtFunctionDef};
+use ruff_python_ast::{Expr, ExprCall, Stmt, StmtClassDef, StmtFunctionDef};
 
 use super::Reader;
 use super::syntax::{keyword, last_name, string};
@@ -65,10 +65,42 @@ impl<'a> Reader<'a> {
             return;
         }
         for parameter in function.parameters.iter_non_variadic_params() {
-            let Some(default) = parameter.default() else { continue };
-            string(default).into_iter().for_each(|word| self.outline.defaults.add(parameter.name(), word));
-            self.outline.defaults.give(parameter.name(), Scalar::of(default));
+            parameter.default().into_iter().for_each(|default| self.note_default(parameter.name(), default));
         }
+    }
+
+    /// Sacred makes options of the variables in a function that is marked as `@experiment.config`.
+    pub(super) fn note_variables(&mut self, function: &StmtFunctionDef) {
+        let is_mark = |it: &Expr| it.is_attribute_expr() && last_name(it) == Some("config");
+        let is_marked = function.decorator_list.iter().any(|it| is_mark(&it.expression));
+        for assign in function.body.iter().filter_map(Stmt::as_assign_stmt).filter(|_| is_marked) {
+            last_name(&assign.targets[0]).into_iter().for_each(|name| self.note_default(name, &assign.value));
+        }
+    }
+
+    /// Several parsers make options of the fields of a data class.
+    pub(super) fn note_fields(&mut self, class: &StmtClassDef) {
+        let is_parsed = || {
+            ["tyro", "HfArgumentParser", "draccus", "pyrallis", "simple_parsing"]
+                .iter()
+                .any(|it| self.names.get(it).is_some())
+        };
+        if !class.decorator_list.iter().any(|it| self.text(it).contains("dataclass")) || !is_parsed() {
+            return;
+        }
+        for field in class.body.iter().filter_map(Stmt::as_ann_assign_stmt) {
+            if let Some((name, value)) = last_name(&field.target).zip(field.value.as_deref()) {
+                self.note_default(
+                    name,
+                    value.as_call_expr().and_then(|it| keyword(it, "default")).unwrap_or(value),
+                );
+            }
+        }
+    }
+
+    fn note_default(&mut self, option: &str, default: &Expr) {
+        string(default).into_iter().for_each(|word| self.outline.defaults.add(option, word));
+        self.outline.defaults.give(option, Scalar::of(default));
     }
 
     /// `YOLO("cfg/big.yaml")` leaves no choice.

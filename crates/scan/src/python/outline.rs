@@ -97,6 +97,19 @@ pub struct Definition {
     pub aliases: Vec<String>,
 }
 
+/// What the file's classes take from others.
+#[derive(Debug, Default)]
+pub struct Lineage {
+    /// Each class with a base in the same file.
+    pub own_bases: Vec<(BlockId, BlockId)>,
+    /// Each class with the place where it names a base from elsewhere.
+    pub imported_bases: Vec<(BlockId, TextSize)>,
+    /// The methods that a class calls as its base's, as in `super().forward(x)`.
+    pub delegated: Vec<(BlockId, Word)>,
+    /// For each call under a condition of a method that the class lacks: the class, the calling block and the name.
+    pub inherited_calls: Vec<(BlockId, BlockId, Word)>,
+}
+
 /// A place where a word chooses between blocks.
 #[derive(Debug, Clone, Default)]
 pub struct Offer {
@@ -163,6 +176,7 @@ pub struct Outline {
     /// Dotted names. Leading dots are those of a relative import; `*.x` came from a star import.
     pub paths: Vec<String>,
     pub definitions: Vec<Definition>,
+    pub lineage: Lineage,
     pub exports: FxHashMap<String, Export>,
     pub star_imports: Vec<String>,
     /// The methods called, unconditionally, on objects of unknown class.

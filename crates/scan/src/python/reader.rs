@@ -48,6 +48,8 @@ pub struct Reader<'a> {
     pub(super) methods: FxHashMap<(BlockId, &'a str), BlockId>,
     pub(super) abstract_methods: Vec<BlockId>,
     pub(super) deferred: Vec<Deferred<'a>>,
+    /// The names that a lambda returns before the file has defined them, as in `default_factory=lambda: Net`.
+    pub(super) named_early: Vec<(BlockId, &'a str)>,
     /// The file's functions whose answer on the target is known.
     pub(super) predicates: FxHashMap<&'a str, Truth>,
     /// Likewise for the properties of its classes.
@@ -100,6 +102,7 @@ impl<'a> Reader<'a> {
             methods: FxHashMap::default(),
             abstract_methods: Vec::new(),
             deferred: Vec::new(),
+            named_early: Vec::new(),
             predicates: FxHashMap::default(),
             properties: FxHashMap::default(),
             results: FxHashMap::default(),
@@ -122,6 +125,11 @@ impl<'a> Reader<'a> {
     pub(super) fn read(&mut self, module: &'a [Stmt]) {
         self.find_import_sites(module);
         self.visit_body(module);
+        for (from, name) in std::mem::take(&mut self.named_early) {
+            if let Some(&Meaning::Definition(to)) = self.names.get(name).map(|it| &it.meaning) {
+                self.within(from, |reader| reader.link(to, Gate::Always));
+            }
+        }
         for deferred in std::mem::take(&mut self.deferred) {
             (self.block, self.class) = (deferred.block, deferred.class);
             self.function_body(deferred.statement, deferred.function);

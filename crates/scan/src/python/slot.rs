@@ -84,7 +84,10 @@ impl<'a> Reader<'a> {
                 Expr::Compare(_) => return Slot::Examined,
                 Expr::Subscript(item) if item.slice.range() == inner => return Slot::Examined,
                 Expr::Call(call)
-                    if matches!(last_name(&call.func), Some("isinstance" | "hasattr" | "callable")) =>
+                    if matches!(
+                        last_name(&call.func),
+                        Some("isinstance" | "hasattr" | "callable" | "exists")
+                    ) =>
                 {
                     return Slot::Examined;
                 }

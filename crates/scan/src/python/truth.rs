@@ -7,6 +7,7 @@ use super::Reader;
 use super::syntax::{boolean, device_kind, elements, integer, last_name, mentions, method, string};
 use super::value::Value;
 use crate::patch::helper_function;
+use crate::rules::versions;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Truth {
@@ -158,7 +159,7 @@ impl Reader<'_> {
             }
             _ => match (method(call), last_name(&call.func), first) {
                 (Some((_, "startswith")), _, Some(prefix)) => self.names_device(prefix),
-                (None, Some("len" | "bool" | "int"), Some(inner)) => self.truth(inner),
+                (None, Some("len" | "bool" | "int" | "exists"), Some(inner)) => self.truth(inner),
                 (None, Some("hasattr"), _) => self.has_attribute(call),
                 (None, Some(name), _) if self.predicates.contains_key(name) => self.predicates[name],
                 (_, Some(name), _) => self.truth_by_name(name),
@@ -231,6 +232,10 @@ impl Reader<'_> {
     fn comparison_truth(&self, comparison: &ExprCompare) -> Truth {
         let ([op], [right]) = (&*comparison.ops, &*comparison.comparators) else { return Truth::Unknown };
         let left = &*comparison.left;
+        if let Some(is_met) = versions::outcome_of_test(self, left, *op, right) {
+            // The arm for older releases is then like one for a package that is not there.
+            return Truth::Missing.not_if(!is_met);
+        }
         let is_negative = matches!(op, CmpOp::NotEq | CmpOp::NotIn | CmpOp::IsNot);
         if let Some(number) = integer(right) {
             return self.count_truth(left, *op, number);

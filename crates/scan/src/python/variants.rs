@@ -70,6 +70,23 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// A language model starts every sequence with an empty cache, so the arm for a filled one is no way round the other.
+    pub(super) fn settle_empty_cache(&self, arms: &mut [Arm<'a>]) {
+        let [first, second] = arms else { return };
+        let Some((name, question)) = first.test.and_then(|test| self.text(test).split_once(' ')) else {
+            return;
+        };
+        let (empty, filled) = match question {
+            _ if !matches!(name, "past_key_value" | "past_key_values" | "layer_past" | "past_kv") => return,
+            "is None" => (first, second),
+            "is not None" => (second, first),
+            _ => return,
+        };
+        if empty.gate == Gate::Always && !empty.aborts && !empty.body.is_empty() {
+            filled.gate = filled.gate.max(Gate::Optional);
+        }
+    }
+
     /// An `else` that only prints a complaint leaves the run without the model that every other arm makes.
     pub(super) fn settle_complaint(&self, arms: &mut [Arm<'a>]) {
         let [makers @ .., last] = arms else { return };

@@ -93,7 +93,7 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
     let is_for_cpu = accelerators == ["cpu"];
     let check = |range: TextRange, line: &str, for_trainer: bool| {
         let written =
-            line.split_once([':', '=']).map(|(_, value)| value.trim_start_matches([' ', '"', '\'']));
+            line.split_once([':', '=']).map(|(_, value)| value.trim_start_matches([' ', '[', '"', '\'']));
         if written.is_some_and(system::is_cluster_path) && !line.trim_start().starts_with('#') {
             return Some(Hit::new(&system::PATH, range).impact(Note));
         }

@@ -165,10 +165,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
             .parents
             .iter()
             .any(|parent| matches!(last_name(parent), Some("is_dir" | "is_file" | "exists")))
-        || matches!(
-            slot.callee(),
-            Some("exists" | "isdir" | "isfile" | "startswith" | "replace" | "split" | "route")
-        );
+        || matches!(slot.callee(), Some("isdir" | "isfile" | "startswith" | "replace" | "split" | "route"));
     if !is_tail && !is_tested && !slot.is_prose() {
         let is_default = slot.is_option_default()
             || reader.statement.is_some_and(|statement| statement.is_function_def_stmt());

@@ -2,7 +2,7 @@
 
 use portproof_model::scan::FindingKind::Build;
 use portproof_model::scan::Impact::{Blocks, ChangesResults};
-use ruff_python_ast::{Expr, ExprCall};
+use ruff_python_ast::{CmpOp, Expr, ExprCall};
 use ruff_text_size::Ranged;
 
 use super::{Impacts, Rule, python};
@@ -88,6 +88,29 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
             );
         }
     }
+}
+
+/// For a sound test against a release from before torch 1.12, the first with MPS, which every later one answers alike.
+pub fn outcome_of_test(reader: &Reader, version: &Expr, op: CmpOp, limit: &Expr) -> Option<bool> {
+    fn parsed(expr: &Expr) -> Option<&Expr> {
+        let call = expr
+            .as_call_expr()
+            .filter(|it| last_name(&it.func).is_some_and(|it| mentions(it, &["version", "parse"])));
+        call?.arguments.args.first()
+    }
+    let asks_for_newer = match op {
+        CmpOp::Gt | CmpOp::GtE => true,
+        CmpOp::Lt | CmpOp::LtE => false,
+        _ => return None,
+    };
+    let mut numbers = string(parsed(limit).unwrap_or(limit))?.split('.').map(str::parse::<u32>);
+    let limit = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+    let oldest = match reader.names.qualified(parsed(version).unwrap_or(version))?.as_str() {
+        "torch.__version__" => (1, 12),
+        "torchvision.__version__" if version.is_call_expr() => (0, 13),
+        _ => return None,
+    };
+    (limit < oldest).then_some(asks_for_newer)
 }
 
 /// `float(version[:3]) >= 1.3` comes out right for every torch 2, however its digits are cut.

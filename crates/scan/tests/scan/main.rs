@@ -3,6 +3,7 @@
 mod bad_input;
 mod batches;
 mod choices;
+mod declared;
 mod dependencies;
 mod device_names;
 mod entries;
@@ -13,6 +14,7 @@ mod forks;
 mod handovers;
 mod harmless;
 mod idioms;
+mod inheritance;
 mod invocations;
 mod notebooks;
 mod patches;
@@ -21,6 +23,7 @@ mod reference;
 mod routes;
 mod settings;
 mod switches;
+mod ways;
 mod widening;
 
 use std::path::Path;

@@ -1,0 +1,39 @@
+//! Notes the bases of classes, and the calls that lead into them.
+
+use ruff_python_ast::{Expr, ExprCall, StmtClassDef};
+use ruff_text_size::Ranged;
+
+use super::Reader;
+use super::facts::Word;
+use super::outline::BlockId;
+use super::syntax::last_name;
+
+impl Reader<'_> {
+    pub(super) fn note_bases(&mut self, block: BlockId, class: &StmtClassDef) {
+        for base in class.bases() {
+            match self.definition_named(base) {
+                Some(own) => self.outline.lineage.own_bases.push((block, own)),
+                None => self.outline.lineage.imported_bases.push((block, base.start())),
+            }
+        }
+    }
+
+    pub(super) fn note_method_call(&mut self, call: &ExprCall, receiver: &Expr, name: &str) {
+        let own = self.own_method(receiver, name);
+        let is_conditional = self.current().is_conditional;
+        // A call of an abstract method is one of whatever takes its place.
+        let is_open = own.is_none_or(|it| self.abstract_methods.contains(&it));
+        if is_open && !is_conditional && !self.outline.methods_called.contains(name) {
+            self.outline.methods_called.insert(name.to_owned());
+        }
+        let Some(class) = self.class else { return };
+        let is_self = |expr: &Expr| expr.as_name_expr().is_some_and(|it| it.id == "self");
+        let is_super = receiver.as_call_expr().is_some_and(|it| last_name(&it.func) == Some("super"));
+        if is_super || call.arguments.args.first().is_some_and(is_self) {
+            self.outline.lineage.delegated.push((class, Word::of(name)));
+        }
+        if is_conditional && (is_super || own.is_none() && is_self(receiver)) {
+            self.outline.lineage.inherited_calls.push((class, self.block, Word::of(name)));
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Ways to a kernel that no plain call shows, and seeming ways that no run takes.
+
+use crate::{Files, needs_cuda_with};
+
+const TRAIN: (&str, &str) =
+    ("train.py", "import torch\nfrom net import Net\nif __name__ == '__main__':\n    Net()(x)");
+const MAMBA: (&str, &str) =
+    ("nets/wide.py", "import mamba_ssm\nclass WideNet:\n    def forward(self, x): ...");
+
+/// The project needs CUDA with `needy` in place of `BLANK`, and not with `plain`.
+#[track_caller]
+fn decides(needy: &str, plain: &str, files: Files) {
+    assert!(needs_cuda_with(&[("BLANK", needy)], files), "{needy}");
+    assert!(!needs_cuda_with(&[("BLANK", plain)], files), "{plain}");
+}
+
+fn net(test: &str, first: &str, second: &str) -> String {
+    format!(
+        "import torch, torchvision\ntry:\n    import scan_cuda\nexcept ImportError:\n    scan_cuda = None\n\
+         class Net:\n    def forward(self, x, past_key_value):\n        if {test}:\n            y = {first}\n        else:\n            y = {second}"
+    )
+}
+
+#[test]
+fn a_test_against_an_old_release_has_one_outcome() {
+    let files = [TRAIN, ("net.py", &net("BLANK", "scan_cuda.run(x)", "x"))];
+    decides("parse(torch.__version__) >= parse('1.7.0')", "parse(torch.__version__) >= parse('2.4')", &files);
+    decides(
+        "Version(torchvision.__version__) > Version('0.9')",
+        "Version(torchvision.__version__) < Version('0.9')",
+        &files,
+    );
+    decides("torch.__version__ >= '1.7'", "torchvision.__version__ >= '0.9'", &files);
+}
+
+#[test]
+fn every_sequence_starts_with_an_empty_cache() {
+    let files = [TRAIN, ("net.py", &net("past_key_value BLANK", "scan_cuda.run(x)", "x"))];
+    decides("is None", "is not None", &files);
+}
+
+#[test]
+fn asking_whether_a_kernel_exists_does_not_run_it() {
+    decides(
+        "scan_cuda.fits(x)",
+        "exists(scan_cuda)",
+        &[TRAIN, ("net.py", &net("BLANK", "scan_cuda.run(x)", "x"))],
+    );
+}
+
+#[test]
+fn a_registered_class_runs_only_if_it_is_chosen() {
+    let net = "class Fast:\n    def forward(self, x):\n        import scan_cuda\nHEADS.register('wide', Fast)\nclass Net: ...";
+    decides("wide", "narrow", &[TRAIN, ("net.py", net), ("README.md", "python train.py --model BLANK")]);
+}
+
+#[test]
+fn using_a_name_of_a_lazy_package_imports_its_module() {
+    let files = [
+        TRAIN,
+        ("net.py", "import ops\nclass Net:\n    def forward(self, x):\n        return ops.BLANK(x)"),
+        ("ops/__init__.py", "def __getattr__(name): ..."),
+        ("ops/sparse.py", "import spconv\nclass Sparse: ..."),
+        ("ops/dense.py", "class Dense: ..."),
+    ];
+    decides("Sparse", "Dense", &files);
+}
+
+#[test]
+fn a_kernel_may_be_shipped_inside_another_package() {
+    decides(
+        "quant_cuda.multiply",
+        "move_to_cuda",
+        &[("train.py", "import torch, toolbox\ntoolbox.BLANK(x)")],
+    );
+}
+
+#[test]
+fn a_name_chooses_by_its_start_only_in_the_models_section() {
+    let train = "import torch\ndef make(name):\n    if 'Wide_Net' in name:\n        import nets.wide\nif __name__ == '__main__':\n    make(cfg.name)";
+    decides(
+        "model",
+        "experiment",
+        &[("train.py", train), MAMBA, ("run.yaml", "BLANK:\n  size: 3\n  name: Wide_Net_H_2")],
+    );
+    let settings = "config.BLANK = dict(\n    name='Wide_Net_H_2',\n)";
+    decides("net", "logger", &[("train.py", train), MAMBA, ("configs/run.py", settings)]);
+}
+
+#[test]
+fn the_model_that_bears_the_projects_name_is_the_one_to_run() {
+    let train = "import torch\nif __name__ == '__main__':\n    __import__(read_settings())";
+    let plain = ("nets/plain.py", "class PlainNet:\n    def forward(self, x): ...");
+    decides("WideNet", "PlainNet", &[("train.py", train), MAMBA, plain, ("README.md", "# BLANK: a net")]);
+    let readme = ("README.md", "# WideNet: a net\npython train.py --model BLANK");
+    decides("WideNet", "PlainNet", &[("train.py", train), MAMBA, plain, readme]);
+}
+
+#[test]
+fn a_vendored_packages_settings_have_no_say_in_a_script_that_takes_yaml() {
+    let files = [
+        ("train.py", "import torch, lib.configs.big\nif __name__ == '__main__':\n    run()"),
+        MAMBA,
+        ("lib/configs/big.py", "model = 'WideNet'"),
+        ("own.yaml", "rate: 1"),
+        ("README.md", "python train.py BLANK"),
+    ];
+    decides("--rate 1", "--config own.yaml", &files);
+}
+
+#[test]
+fn data_classes_and_sacred_give_defaults() {
+    for options in [
+        "import tyro\n@dataclass\nclass Args:\n    bits: int = BLANK",
+        "from transformers import HfArgumentParser\n@dataclass\nclass Args:\n    bits: int = field(default=BLANK)",
+        "@experiment.config\ndef settings():\n    bits = BLANK",
+    ] {
+        let train = format!(
+            "import torch\n{options}\nif __name__ == '__main__':\n    if args.bits < 16:\n        import scan_cuda"
+        );
+        decides("4", "16", &[("train.py", &train)]);
+    }
+}
+
+#[test]
+fn chores_and_inference_are_no_training() {
+    let (plain, needy) = ("import torch\nrun()", "import torch, scan_cuda\nrun()");
+    for (other, is_training) in [
+        ("b/main.py", true),
+        ("inference/main.py", false),
+        ("b/own_training.py", true),
+        ("b/format_training.py", false),
+    ] {
+        let readme = format!("python a/train.py\npython c/train_big.py\npython {other}");
+        let files =
+            [("a/train.py", plain), ("c/train_big.py", needy), (other, needy), ("README.md", &readme)];
+        let helpers = [("a/plot.py", plain), ("a/look.py", plain)];
+        assert_eq!(needs_cuda_with(&[], &[&files[..], &helpers].concat()), is_training, "{other}");
+    }
+}
+
+#[test]
+fn a_wrapper_of_the_training_counts_only_if_the_readme_may_mean_it() {
+    let wrapper = "import scan_cuda\nfrom train import main\nif __name__ == '__main__':\n    main()";
+    let files = [
+        ("train.py", "import torch\ndef main(): ...\nif __name__ == '__main__':\n    main()"),
+        ("train_fast.py", wrapper),
+        ("train_small.py", wrapper),
+        ("README.md", "python BLANK"),
+    ];
+    decides("train_fast.py", "look.py", &files);
+}
