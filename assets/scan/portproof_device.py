@@ -10,6 +10,7 @@ import contextlib
 import functools
 import inspect
 import os
+import warnings
 from typing import Any
 
 import torch
@@ -223,6 +224,10 @@ def autocast(enabled: bool = True, dtype: Any = None, **options: Any) -> Any:
     """In place of torch.autocast("cuda"): the enclosing block's type, or else CUDA's default, float16."""
     if kind() == "cuda":
         return torch.autocast("cuda", dtype=dtype, enabled=enabled, **options)
+    if enabled and kind() == "cpu" and os.environ.get("PORTPROOF_CPU_AUTOCAST") != "1":
+        # Most CPUs are many times slower in half precision, and some layers fail there.
+        warnings.warn("Autocast is off on the CPU. Set PORTPROOF_CPU_AUTOCAST=1 to use it.", stacklevel=2)
+        enabled = False
     if not enabled:
         with contextlib.suppress(RuntimeError):
             return torch.autocast(kind(), enabled=False)

@@ -143,7 +143,7 @@ def test_patched_calls_work_without_cuda_and_pass_through_to_it(portproof, make_
     run = subprocess.run(
         [sys.executable, "-c", patched],
         cwd=project,
-        env={**os.environ, "PORTPROOF_DEVICE": "cpu"},
+        env={**os.environ, "PORTPROOF_DEVICE": "cpu", "PORTPROOF_CPU_AUTOCAST": "1"},
         capture_output=True,
         text=True,
     )
@@ -154,6 +154,23 @@ def test_patched_calls_work_without_cuda_and_pass_through_to_it(portproof, make_
         "<class 'torch.cuda.LongTensor'> torch.float64 cuda",
         "True",
     ], run.stderr
+
+
+def test_patched_autocast_stays_off_on_the_cpu_and_says_so(portproof, make_project):
+    code = """
+        import torch
+        with torch.cuda.amp.autocast():
+            print(torch.nn.LSTM(2, 2)(torch.ones(3, 1, 2))[0].dtype)
+    """
+    project = make_project({"run.py": code})
+    portproof.json("fix", project, "--apply")
+    assert "portproof_device.amp_autocast" in (project / "run.py").read_text()
+    environment = {**os.environ, "PORTPROOF_DEVICE": "cpu"}
+    run = subprocess.run(
+        [sys.executable, "run.py"], cwd=project, env=environment, capture_output=True, text=True
+    )
+    assert run.stdout == "torch.float32\n", run.stderr
+    assert "Autocast is off on the CPU" in run.stderr
 
 
 def test_patched_code_compiles_as_one_graph(portproof, make_project):

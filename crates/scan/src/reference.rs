@@ -3,7 +3,7 @@
 use portproof_model::Target;
 use portproof_model::scan::Impact;
 
-use crate::rules::{FAMILIES, Rule};
+use crate::rules::{FAMILIES, Rule, wording};
 use crate::tables::{APIS, Api, PACKAGES, Package};
 
 const GENERATED: &str =
@@ -27,6 +27,12 @@ fn section(rule: &Rule) -> String {
     let kind = serde_json::json!(rule.kind);
     let lines =
         |sign: char, text: &str| text.lines().map(|line| format!("{sign} {line}\n")).collect::<String>();
+    let special: String = wording::of(rule)
+        .map(|it| {
+            let targets: Vec<&str> = it.targets.iter().map(|&it| crate::target_name(it)).collect();
+            format!("\n\nOn {}: {} {}", targets.join(" or "), it.reason, it.remedy)
+        })
+        .collect();
     let rows: String = APIS.iter().filter(|api| api.rule == rule.code).map(api_row).collect();
     let table = if rows.is_empty() {
         rows
@@ -34,7 +40,7 @@ fn section(rule: &Rule) -> String {
         format!("\n| Names | Holds for | Use instead | Source |\n|---|---|---|---|\n{rows}")
     };
     format!(
-        "\n### `{}`\n\n**{}.** {} {}\n\n| Kind | MPS | ROCm | XPU | CPU |\n|---|---|---|---|---|\n| `{}` | {impacts} |\n\n```diff\n@@ {} @@\n{}{}```\n{table}",
+        "\n### `{}`\n\n**{}.** {} {}{special}\n\n| Kind | MPS | ROCm | XPU | CPU |\n|---|---|---|---|---|\n| `{}` | {impacts} |\n\n```diff\n@@ {} @@\n{}{}```\n{table}",
         rule.code,
         rule.title,
         rule.reason,

@@ -12,7 +12,7 @@ use super::requirements;
 use crate::choices::{self, Choices};
 use crate::commands;
 use crate::files::{self, Format, Listed, Source, checksum, unread};
-use crate::hit::Hit;
+use crate::hit::{Hit, Tie};
 use crate::patch::HELPER;
 use crate::python;
 use crate::python::calls::Calls;
@@ -20,7 +20,7 @@ use crate::python::conditions::Conditions;
 use crate::python::outline::{Block, BlockId, Outline};
 use crate::python::syntax::{has_word, mentions};
 use crate::rules::operators::{self, Operators};
-use crate::rules::{configs, manifests, native, scripts};
+use crate::rules::{configs, manifests, native, scripts, translation};
 
 #[rustfmt::skip]
 const SIDE_FOLDERS: &[&str] = &[
@@ -38,7 +38,7 @@ pub struct File {
     pub lines: u64,
     /// Of the bytes that the fixes were worked out for.
     pub checksum: Option<String>,
-    pub defies_translation: bool,
+
     /// C or C++ that uses CUDA's libraries.
     pub calls_cuda: bool,
     pub cpu_code: native::CpuCode,
@@ -72,7 +72,7 @@ impl File {
             gaps: Vec::new(),
             lines: 0,
             checksum: None,
-            defies_translation: false,
+
             calls_cuda: false,
             cpu_code: native::CpuCode::Nothing,
             operators: Operators::default(),
@@ -155,27 +155,30 @@ impl File {
     }
 
     fn text_hits(&mut self, folder: &Path, source: &Source, target: Target) -> Result<Vec<Hit>, String> {
+        let untranslated = |is_cuda| {
+            if target == Target::Rocm { translation::obstacles(source, is_cuda) } else { Vec::new() }
+        };
         Ok(match self.format {
             Format::CudaSource => {
-                self.defies_translation = native::defies_translation(source);
                 self.outline.extensions.extend(native::module_name(source));
                 if mentions(self.stem(), &["cpu"]) && !source.text.contains("__global__") {
                     self.cpu_code = native::cpu_code(&self.path, source, false);
                 }
-                [vec![native::cuda_source(source)], native::removed_headers(source)].concat()
+                [vec![native::cuda_source(source)], native::removed_headers(source), untranslated(true)]
+                    .concat()
             }
             Format::NativeSource => {
                 let headers = native::headers(source);
                 let needs_toolkit = headers
                     .iter()
                     .cloned()
-                    .filter_map(|hit| hit.on(target))
+                    .filter_map(|hit| hit.on(Target::Cpu))
                     .any(|hit| hit.impact.asks_for_action());
                 self.outline.extensions.extend(native::module_name(source).filter(|_| needs_toolkit));
                 self.calls_cuda = native::calls_cuda(source, &headers);
                 self.cpu_code = native::cpu_code(&self.path, source, needs_toolkit);
                 self.operators = operators::read(source);
-                [headers, native::removed_headers(source)].concat()
+                [headers, native::removed_headers(source), untranslated(false)].concat()
             }
             Format::CMake => {
                 self.outline.traits.builds_without_cuda = native::cmake_goes_on_without_cuda(source);
@@ -275,6 +278,10 @@ impl File {
 
     pub fn is_cuda_code(&self) -> bool {
         self.format == Format::CudaSource || self.hits.iter().any(|hit| hit.is(&native::BINARY))
+    }
+
+    pub fn defies_translation(&self) -> bool {
+        self.hits.iter().any(|hit| hit.is(&translation::UNTRANSLATED) && hit.tie == Tie::Required)
     }
 
     pub fn is_in(&self, folders: &[&str]) -> bool {

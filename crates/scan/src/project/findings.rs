@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use portproof_model::Target;
 use portproof_model::scan::{Finding, FixSafety, Impact, Unread};
 use rayon::prelude::*;
 use ruff_text_size::TextSize;
@@ -12,7 +13,7 @@ use super::widening::Part;
 use super::{File, Project};
 use crate::files::{Source, checksum, unread};
 use crate::hit::{Hit, Tie, When};
-use crate::rules::{api, device, kernels, transfers};
+use crate::rules::{api, device, kernels, transfers, wording};
 
 /// Of one rule in one file. The patch still fixes them all.
 const MOST_REPEATS: usize = 100;
@@ -168,7 +169,7 @@ impl Project {
                 listed.findings[*latest].fix = listed.findings[*latest].fix.max(placed.fix);
             } else if *count <= MOST_REPEATS {
                 *latest = listed.findings.len();
-                listed.findings.push(finding(path, source.as_ref(), placed));
+                listed.findings.push(finding(path, source.as_ref(), placed, self.target));
             }
             placed.finding = Some(*latest as u32);
         }
@@ -180,12 +181,14 @@ impl Project {
     }
 }
 
-fn finding(path: &str, source: Option<&Source>, placed: &Placed) -> Finding {
+fn finding(path: &str, source: Option<&Source>, placed: &Placed, target: Target) -> Finding {
     let Placed { hit, impact, .. } = *placed;
     let line = |offset| source.map_or(1, |source| source.line(offset));
     let last = hit.range.end().checked_sub(TextSize::new(1)).unwrap_or_default().max(hit.range.start());
-    let reason = hit.detail.iter().map(String::as_str).chain([hit.rule.reason]).collect::<Vec<_>>().join(" ");
-    let remedy = hit.remedy.as_deref().unwrap_or(hit.rule.remedy);
+    // A need for CUDA is the same on every target.
+    let (reason, remedy) = wording::on(hit.rule, if hit.tie == Tie::Required { Target::Mps } else { target });
+    let reason = hit.detail.iter().map(String::as_str).chain([reason]).collect::<Vec<_>>().join(" ");
+    let remedy = hit.remedy.as_deref().unwrap_or(remedy);
     let explained = placed.part.map(|part| part.explain(placed.fix, remedy));
     let (reason, remedy) = explained.unwrap_or_else(|| match impact {
         Impact::Guarded if hit.rule.impacts.0.contains(&Some(Impact::Guarded)) => (reason, "Nothing."),

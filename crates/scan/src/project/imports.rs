@@ -95,9 +95,11 @@ struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     fn new(folder: &Path, files: &'a [File], target: Target) -> Self {
-        let defies_translation = files.iter().any(|file| file.defies_translation);
-        let tie = if defies_translation { Tie::Required } else { kernels::tie_of_cuda_source(target) };
-        let built_by = |build| match build {
+        let tie_if = |defies_translation| {
+            if defies_translation { Tie::Required } else { kernels::tie_of_cuda_source(target) }
+        };
+        let tie = tie_if(files.iter().any(File::defies_translation));
+        let built_by = |build, tie| match build {
             Build::NeedsCuda => Some(Foreign::Extension(tie)),
             Build::CpuHalf => Some(Foreign::Extension(Tie::Missing)),
             Build::Stub => Some(Foreign::Stub(tie)),
@@ -112,8 +114,10 @@ impl<'a> Resolver<'a> {
                     file.build
                 }
             };
-            extensions
-                .extend(file.outline.extensions.iter().map(|name| (name.clone(), built_by(build(name)))));
+            let own_tie = || tie_if(target == Target::Rocm && builds::defies_translation(file, files));
+            extensions.extend(
+                file.outline.extensions.iter().map(|name| (name.clone(), built_by(build(name), own_tie()))),
+            );
             if file.format == Format::Binary && file.is_cuda_code() {
                 extensions.push((file.stem().to_owned(), Some(Foreign::Extension(Tie::Required))));
             }
@@ -122,7 +126,7 @@ impl<'a> Resolver<'a> {
             let kernels = unfetched.filter(|name| {
                 mentions(name, &["cuda", "raster", "kernel", "knn", "_ops", "-ops", "chamfer"])
             });
-            extensions.extend(kernels.map(|name| (name.replace('-', "_"), built_by(Build::NeedsCuda))));
+            extensions.extend(kernels.map(|name| (name.replace('-', "_"), built_by(Build::NeedsCuda, tie))));
         }
         let has_cuda_code = files
             .iter()
@@ -130,7 +134,7 @@ impl<'a> Resolver<'a> {
         let mildest = [Build::CpuHalf, Build::Stub]
             .into_iter()
             .find(|&build| files.iter().any(|file| file.build == build));
-        let undeclared = built_by(mildest.unwrap_or(Build::NeedsCuda)).filter(|_| has_cuda_code);
+        let undeclared = built_by(mildest.unwrap_or(Build::NeedsCuda), tie).filter(|_| has_cuda_code);
         let pinned_to_cuda =
             files.iter().flat_map(|file| &file.hits).filter_map(|hit| hit.pins).map(Package::name).collect();
         Self {
@@ -260,7 +264,13 @@ impl<'a> Resolver<'a> {
             Symbol::Outside(path) => (path.as_str(), false),
             Symbol::Absent { package, .. } if self.plain_packages.contains(&package.as_str()) => return None,
             Symbol::Absent { name, .. } => (name.as_str(), true),
-            Symbol::Compiled => return self.undeclared,
+            Symbol::Compiled(file) if self.target == Target::Rocm => {
+                let defies = builds::defies_translation(&self.files[*file], self.files);
+                return self
+                    .undeclared
+                    .map(|_| Foreign::Extension(if defies { Tie::Required } else { Tie::Missing }));
+            }
+            Symbol::Compiled(_) => return self.undeclared,
             _ => return None,
         };
         // A set of kernels may be meant to be cloned into the project.
@@ -377,6 +387,7 @@ impl<'a> Resolver<'a> {
                 if tie == Tie::Required {
                     hit
                 } else {
+                    let hit = hit.note_if(self.target == Target::Rocm && !is_import);
                     hit.remedy("Rebuild it on this machine, and see which of its operators it then has.")
                 }
             }

@@ -95,6 +95,9 @@ impl Project {
         drop_unmet_conditions(&mut files);
         let skipped = [listing.skipped, findings::thin_notes(&mut files)].concat();
         builds::settle(&mut files);
+        if target == Target::Rocm {
+            builds::settle_translation(&mut files);
+        }
         let imports = Imports::resolve(&folder, &mut files, target);
         let mut readme = Readme::read(&folder);
         invocations::complete(&folder, &mut files, &mut readme);

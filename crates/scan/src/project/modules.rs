@@ -25,8 +25,8 @@ pub enum Symbol {
     /// A package without `__init__.py`.
     Folder(String),
     Value,
-    /// A function of a module that is compiled at run time.
-    Compiled,
+    /// A function of a module that this file compiles at run time.
+    Compiled(usize),
     /// From an installed package, by its full name.
     Outside(String),
     /// The project's package has no source for this name, as with a module that gets compiled.
@@ -287,7 +287,7 @@ impl<'a> Modules<'a> {
                 self.follow(module, &full, steps + 1).symbol
             }
             Export::Import(_) => absent(parent(&self.files[module].path), parts),
-            Export::Compiled if parts.len() > 1 => Symbol::Compiled,
+            Export::Compiled if parts.len() > 1 => Symbol::Compiled(module),
             Export::Compiled | Export::Value => Symbol::Value,
         })
     }

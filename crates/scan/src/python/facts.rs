@@ -39,6 +39,7 @@ pub enum Fact {
     /// A library's trainer moves every part of each batch.
     TrainerMovesBatches,
     DataParallel,
+    DistributedDataParallel,
     /// New tensors are made on the GPU, if only where CUDA is found.
     DefaultTensorType,
     /// A `forward` method starts by moving its input, or a `collate_fn` moves the batch.

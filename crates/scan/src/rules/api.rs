@@ -163,7 +163,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     let needs_number = name.ends_with(".current_device")
         && matches!(reader.parents[..], [.., Expr::BinOp(_), _] | [.., Expr::BinOp(_), Expr::Tuple(_), _]);
     let has_fix = (matches!(slot, Slot::Called(_) | Slot::Named(_)) || is_decorator) && !needs_number;
-    if let Some(helper) = api.helper.as_ref().filter(|_| has_fix) {
+    if let Some(helper) = api.helper.as_ref().filter(|_| has_fix && !precision::stays_off(reader, &hit)) {
         hit = hit.fix(Safe, [Edit::replace(expr, format!("{HELPER}.{helper}"))]);
     }
     if call.is_some() && hit.is(&TEST) && is_probe(name) {
@@ -198,9 +198,11 @@ pub fn question(reader: &mut Reader, expr: &Expr, edits: impl IntoIterator<Item 
 
 fn allows_only_gpu_attention(reader: &Reader, call: &ExprCall, name: &str) -> bool {
     let allowed = reader.text(&call.arguments);
-    name.ends_with(".sdpa_kernel")
-        && mentions(allowed, &["efficient_att", "cudnn_att"])
-        && !mentions(allowed, &["math", "flash_att"])
+    let is_refused = |kernel| keyword(call, kernel).is_some_and(is_off);
+    name.ends_with(".sdp_kernel") && is_refused("enable_math") && is_refused("enable_flash")
+        || name.ends_with(".sdpa_kernel")
+            && mentions(allowed, &["efficient_att", "cudnn_att"])
+            && !mentions(allowed, &["math", "flash_att"])
 }
 
 /// `if torch.cuda.device_count() > index:` in front of a CUDA device.

@@ -202,12 +202,17 @@ fn asks_for_gpu(reader: &Reader, test: &Expr) -> bool {
 
 /// A test that ends the program unless it holds.
 pub fn demand(reader: &mut Reader, test: &Expr, truth: Truth) {
-    if truth == Truth::No && asks_for_gpu(reader, test) {
+    // On ROCm a tensor may still be on the host.
+    let asks_for_host = reader.target == Target::Rocm && reader.text(test).contains(".is_cuda");
+    if truth == Truth::No && asks_for_gpu(reader, test) && !asks_for_host {
         // A test of a tensor mostly stands in front of a kernel, which no other GPU can run.
         let is_probe = |range: &TextRange| mentions(reader.text(range), &["is_available", "device_count"]);
         let opening = reader.opening(test, reader.truth(test) == Truth::No);
         let can_widen = opening.is_some_and(|it| !it.has_switch && it.questions.iter().all(is_probe));
-        let hit = Hit::new(&DEMAND, test);
+        let mut hit = Hit::new(&DEMAND, test);
+        if reader.target == Target::Rocm && reader.text(test).contains("CUDA_HOME") {
+            hit = hit.remedy("Accept `ROCM_HOME` too.");
+        }
         reader.report(if can_widen { hit.fixed_from_within() } else { hit });
     }
 }

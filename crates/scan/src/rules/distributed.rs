@@ -7,7 +7,7 @@ use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::Ranged;
 
 use super::{Impacts, Rule, python};
-use crate::hit::Hit;
+use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::slot::Slot;
@@ -83,6 +83,7 @@ const UNWRAPPED: Rule = Rule {
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     match name.strip_prefix("torch.").and_then(|name| name.rsplit('.').next()) {
         Some("DistributedDataParallel") => {
+            reader.note_fact(Fact::DistributedDataParallel);
             note_wrapped(reader);
             let suits_cpu = reader.target == Target::Cpu
                 && keyword(call, "device_ids")
@@ -92,6 +93,19 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         Some("DataParallel") => {
             reader.note_fact(Fact::DataParallel);
             note_wrapped(reader);
+        }
+        Some("SyncBatchNorm" | "convert_sync_batchnorm") if reader.target == Target::Cpu => {
+            let hit = Hit::new(&DATA_PARALLEL, call)
+                .impact(Blocks)
+                .when(When::Beside(Fact::DistributedDataParallel));
+            let hit = hit.detail("DistributedDataParallel refuses SyncBatchNorm on the CPU.");
+            reader.report(hit.remedy("Keep the plain batch normalisation."));
+        }
+        Some("data_parallel") if reader.target == Target::Cpu => {
+            let hit = Hit::new(&DATA_PARALLEL, call)
+                .impact(Blocks)
+                .detail("This function raises an error without a GPU.");
+            reader.report(hit.remedy("Call the model directly."));
         }
         Some("FullyShardedDataParallel" | "fully_shard" | "parallelize_module") => {
             reader.report(Hit::new(&WRAPPER, call));
@@ -108,6 +122,12 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         }
         Some("init_process_group" | "init_device_mesh") => {
             let backend = call.arguments.find_argument_value("backend", 0).and_then(syntax::string);
+            if backend == Some("gloo") && reader.target == Target::Xpu {
+                let hit = Hit::new(&COLLECTIVE, call)
+                    .impact(Blocks)
+                    .when(When::Beside(Fact::DistributedDataParallel));
+                reader.report(hit.detail("`gloo` takes no tensors on an Intel GPU.").remedy("Use `xccl`."));
+            }
             if backend != Some("nccl") {
                 reader.report(Hit::new(&COLLECTIVE, call));
             }

@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{Build, CustomKernel};
-use portproof_model::scan::Impact::{Blocks, Note};
+use portproof_model::scan::Impact::{Blocks, ChangesResults, Note};
 use regex::Regex;
 use ruff_python_ast::{Expr, ExprCall, StmtFunctionDef};
 use ruff_text_size::Ranged;
 
-use super::{Example, Impacts, Rule, python};
+use super::{Example, Impacts, Rule, python, translation};
 use crate::hit::{Hit, Tie, When};
 use crate::python::Reader;
 use crate::python::outline::Usage;
@@ -74,8 +74,8 @@ pub const RUN_TIME_BUILD: Rule = Rule {
     code: "run-time-build",
     title: "CUDA code compiled or loaded at run time",
     kind: Build,
-    impacts: Impacts::everywhere(Blocks),
-    reason: "It needs nvcc or NVIDIA's libraries. ROCm translates most such source, but the result is another kernel.",
+    impacts: Impacts::blocks_unless_translated(ChangesResults),
+    reason: "It needs nvcc or NVIDIA's libraries.",
     remedy: "Build it only for CUDA tensors, and use plain PyTorch otherwise.",
     example: python(
         "from torch.utils.cpp_extension import load\nops = load(\"ops\", sources=[\"ops.cu\"])",
@@ -87,8 +87,8 @@ pub const EXTENSION_BUILD: Rule = Rule {
     code: "extension-build",
     title: "CUDA extension in the build",
     kind: Build,
-    impacts: Impacts::everywhere(Blocks),
-    reason: "Installing it needs the CUDA toolkit. ROCm translates most such source, but the result is another kernel.",
+    impacts: Impacts::blocks_unless_translated(ChangesResults),
+    reason: "Installing it needs the CUDA toolkit.",
     remedy: "Build the extension only where CUDA is found, and make sure that the code runs without it.",
     example: Example {
         file: "setup.py",
@@ -100,6 +100,15 @@ pub const EXTENSION_BUILD: Rule = Rule {
 /// torch's build tools translate CUDA source for ROCm.
 pub fn tie_of_cuda_source(target: Target) -> Tie {
     if target == Target::Rocm { Tie::Missing } else { Tie::Required }
+}
+
+/// On ROCm, for a build or a use of source that cannot be translated.
+pub fn beyond_translation(hit: Hit) -> Hit {
+    let detail = "Its source holds PTX or one of NVIDIA's own libraries, which ROCm cannot translate.";
+    let mut hit = hit.impact(Blocks).tie(Tie::Required).detail(detail).remedy(WRITE_A_FALLBACK);
+    // It may already have been given its impact on the target.
+    hit.impact = Blocks;
+    hit
 }
 
 /// True for a kernel, whose body is not Python that runs.
@@ -155,7 +164,12 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let tie = tie_of_cuda_source(reader.target);
     match name {
         "torch.utils.cpp_extension.load" | "torch.utils.cpp_extension.load_inline" => {
-            run_time_build(reader, call, name).into_iter().for_each(|hit| reader.report(hit));
+            let holds_ptx = reader.target == Target::Rocm
+                && name.ends_with("inline")
+                && translation::holds_ptx(reader.code());
+            let hit = run_time_build(reader, call, name);
+            hit.into_iter()
+                .for_each(|hit| reader.report(if holds_ptx { beyond_translation(hit) } else { hit }));
         }
         "torch.ops.load_library" => {
             reader.report(Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(When::LoadsOwnBuild))
@@ -163,7 +177,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         "ctypes.CDLL" | "ctypes.cdll.LoadLibrary"
             if mentions(reader.text(&call.arguments), &["cuda", "libnv"]) =>
         {
-            reader.report(Hit::new(&RUN_TIME_BUILD, call).tie(Tie::Required));
+            reader.report(
+                Hit::new(&RUN_TIME_BUILD, call).impact(Blocks).tie(Tie::Required).remedy(WRITE_A_FALLBACK),
+            );
         }
         // A library that the project builds with nvcc is known by its name, as an extension is.
         "ctypes.CDLL" | "ctypes.cdll.LoadLibrary" | "numpy.ctypeslib.load_library" => {
@@ -282,7 +298,7 @@ fn possible_extensions(code: &str) -> Vec<String> {
 
 pub fn use_of_compiled(reader: &mut Reader, expr: &Expr) {
     let tie = tie_of_cuda_source(reader.target);
-    reader.report(Hit::new(&CALL, expr).tie(tie).when(When::HasCudaSource));
+    reader.report(Hit::new(&CALL, expr).tie(tie).when(When::HasCudaSource).note_if(tie != Tie::Required));
 }
 
 pub fn finish(reader: &mut Reader) {
@@ -290,7 +306,8 @@ pub fn finish(reader: &mut Reader) {
         reader.outline.extensions.extend(possible_extensions(reader.code()));
     }
     let blocks = &reader.outline.blocks;
-    let mut builds = reader.hits.iter().filter(|hit| hit.is(&EXTENSION_BUILD) && hit.impact == Blocks);
+    let mut builds =
+        reader.hits.iter().filter(|hit| hit.is(&EXTENSION_BUILD) && hit.impact.asks_for_action());
     let is_optional = builds.any(|hit| blocks[hit.block as usize].is_conditional);
     reader.outline.traits.builds_without_cuda =
         is_optional && reader.code().matches("CppExtension").count() > 1;

@@ -22,7 +22,9 @@ pub mod switches;
 pub mod system;
 pub mod tensor_types;
 pub mod transfers;
+pub mod translation;
 pub mod versions;
+pub mod wording;
 mod workers;
 
 use portproof_model::Target;
@@ -72,6 +74,15 @@ impl Impacts {
         Self([Some(impact), None, Some(impact), Some(impact)])
     }
 
+    pub const fn only_rocm(impact: Impact) -> Self {
+        Self([None, Some(impact), None, None])
+    }
+
+    /// For CUDA source and its builds, which ROCm translates and no other target can use.
+    pub const fn blocks_unless_translated(on_rocm: Impact) -> Self {
+        Self([Some(Impact::Blocks), Some(on_rocm), Some(Impact::Blocks), Some(Impact::Blocks)])
+    }
+
     /// For what is a matter of macOS or of Metal, and at most worth knowing elsewhere.
     pub const fn on_a_mac(impact: Impact) -> Self {
         Self([Some(impact), None, None, Some(Impact::Note)])
@@ -92,6 +103,7 @@ pub const FAMILIES: &[(&str, &[&Rule])] = &[
     ("Several GPUs", distributed::RULES),
     ("Kernels and extensions", kernels::RULES),
     ("Native code", native::RULES),
+    ("ROCm", translation::RULES),
     ("Dependencies", dependencies::RULES),
     ("Scripts and containers", scripts::RULES),
     ("Processes, paths and programs", system::RULES),
@@ -120,6 +132,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     settings::call(reader, call);
     distributed::call(reader, call, name);
     kernels::call(reader, call, name);
+    translation::call(reader, call, name);
     system::call(reader, call, name);
     workers::call(reader, call, name);
     versions::call(reader, expr, call, name);
@@ -134,11 +147,13 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         tensor_types::name(reader, expr, name);
         precision::name(reader, expr, name);
         versions::name(reader, expr, name);
+        translation::name(reader, expr, name);
         api::name(reader, expr, name);
     } else if matches!(helper_function(name), Some("pick" | "best" | "move")) {
         reader.outline.traits.picks_device = true;
     } else if settings::finds_device(reader, expr, name) {
         reader.outline.traits.picks_device = true;
+        settings::lightning_on_xpu(reader, expr, name);
         // The collators of `transformers` make float32 of Python's floats.
         if name.contains("lightning") {
             reader.note_fact(Fact::TrainerMovesBatches);
@@ -160,6 +175,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     distributed::string(reader, expr, text);
     settings::string(reader, expr, text);
     system::string(reader, expr, text);
+    translation::string(reader, expr, text);
     workers::string(reader, text);
 }
 
@@ -192,6 +208,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
         manifests::requirement_list(reader, &name.id, value);
     } else {
         system::assignment(reader, target, value);
+        translation::assignment(reader, target, value);
         device_names::assignment(reader, target, value);
     }
 }

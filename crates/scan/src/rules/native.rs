@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{Build, CustomKernel, NvidiaLibrary};
-use portproof_model::scan::Impact::Blocks;
+use portproof_model::scan::Impact::{Blocks, Note};
 use regex::Regex;
 use ruff_text_size::TextRange;
 
@@ -21,7 +21,7 @@ pub const SOURCE: Rule = Rule {
     code: "cuda-source",
     title: "CUDA source file",
     kind: CustomKernel,
-    impacts: Impacts::everywhere(Blocks),
+    impacts: Impacts::blocks_unless_translated(Note),
     reason: "Only nvcc compiles it, or ROCm after translation. It matters only if Python code needs it without a fallback.",
     remedy: "See the findings at the Python code that uses it.",
     example: Example {
@@ -35,7 +35,7 @@ const HEADER: Rule = Rule {
     code: "cuda-header",
     title: "CUDA header",
     kind: CustomKernel,
-    impacts: Impacts::everywhere(Blocks),
+    impacts: Impacts::blocks_unless_translated(Note),
     reason: "The file does not compile without the CUDA toolkit.",
     remedy: "Put the CUDA parts under `#ifdef WITH_CUDA`.",
     example: Example {
@@ -105,12 +105,6 @@ pub fn module_name(source: &Source) -> Option<String> {
         ["PYBIND11_MODULE(", "NB_MODULE(", "PyInit_"].iter().find_map(|mark| source.text.split_once(mark))?.1;
     let name = rest.trim_start().split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
     name.contains(|c: char| c.is_ascii_lowercase()).then(|| name.to_owned())
-}
-
-/// Inline assembly and NVIDIA's own template libraries are beyond ROCm's translator.
-pub fn defies_translation(source: &Source) -> bool {
-    !mentions(&source.text, &["use_rocm", "__hip_"])
-        && mentions(&source.text, &["asm volatile", "asm(", "cutlass/", "<mma.h>", "optix"])
 }
 
 /// What a C or C++ file offers to a build without CUDA, from least to most.

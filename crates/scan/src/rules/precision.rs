@@ -1,5 +1,6 @@
 //! What decides how many digits a computation keeps.
 
+use portproof_model::Target;
 use portproof_model::scan::FindingKind::Precision;
 use portproof_model::scan::FixSafety::Safe;
 use portproof_model::scan::Impact::{ChangesResults, Note};
@@ -10,7 +11,7 @@ use super::edits::from_method_name;
 use super::float64::{ARRAY64, FLOAT64, is_placed};
 use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Hit};
-use crate::patch::HELPER;
+use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::branches::value_of;
 use crate::python::slot::Slot;
@@ -98,6 +99,10 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             keyword(call, "enabled").filter(|it| reader.truth(it) == Truth::No && is_about_cuda(reader, it));
         switch.into_iter().for_each(|switch| reader.report(Hit::new(&BRANCH, switch)));
     }
+    if reader.target == Target::Cpu && helper_function(name).is_some_and(|it| it.ends_with("autocast")) {
+        let is_off = keyword(call, "enabled").or(call.arguments.args.first()).is_some_and(is_off);
+        reader.report(Hit::new(&AUTOCAST, call).note_if(is_off));
+    }
     match (name, method(call)) {
         ("torch.autocast" | "torch.amp.autocast" | "torch.amp.autocast_mode.autocast", _) => {
             amp(reader, call, "device_type", "autocast");
@@ -136,8 +141,14 @@ fn amp(reader: &mut Reader, call: &ExprCall, device_parameter: &str, helper: &st
         }
     };
     let is_off = keyword(call, "enabled").is_some_and(is_off);
-    reader
-        .report(Hit::new(&AUTOCAST, call).note_if(is_off).fix(Safe, edits.into_iter().filter(|_| is_simple)));
+    let hit = Hit::new(&AUTOCAST, call).note_if(is_off);
+    let has_fix = is_simple && !stays_off(reader, &hit);
+    reader.report(hit.fix(Safe, edits.into_iter().filter(|_| has_fix)));
+}
+
+/// The helper leaves autocast off on the CPU, so there a fix would change nothing.
+pub fn stays_off(reader: &Reader, hit: &Hit) -> bool {
+    reader.target == Target::Cpu && hit.is(&AUTOCAST)
 }
 
 pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {

@@ -59,6 +59,8 @@ pub const VARIABLE: Rule = Rule {
     example: python("os.environ[\"CUDA_VISIBLE_DEVICES\"] = \"3\"", "device = args.device"),
 };
 
+const ON_XPU: &str = "Register an accelerator and a strategy for XPU.";
+
 /// `use_cuda`, `gpu_ids` or `--gpus-per-node`, but not `batch_size_per_gpu`.
 pub fn is_gpu_option(name: &str) -> bool {
     let is_gpu = |word: &str| matches!(word, "cuda" | "gpu" | "gpus" | "ngpu" | "ngpus");
@@ -157,6 +159,20 @@ pub fn finds_device(reader: &Reader, expr: &Expr, name: &str) -> bool {
         && !has_own_choice()
 }
 
+/// Left to itself, Lightning takes the CPU beside an Intel GPU.
+pub fn lightning_on_xpu(reader: &mut Reader, expr: &Expr, name: &str) {
+    let Slot::Called(call) = reader.slot(expr) else { return };
+    let is_left = keyword(call, "accelerator").is_none_or(|it| literal(it) == Some("auto"));
+    if reader.target == Target::Xpu
+        && name.contains("lightning")
+        && is_left
+        && !mentions(reader.code(), &["xpu"])
+    {
+        let hit = Hit::new(&super::fallbacks::CPU_FALLBACK, expr).detail("Lightning 2.6 knows no Intel GPU.");
+        reader.report(hit.remedy(ON_XPU));
+    }
+}
+
 pub fn call(reader: &mut Reader, call: &ExprCall) {
     let callee = last_name(&call.func).unwrap_or_default();
     if callee == "enable_xformers_memory_efficient_attention" {
@@ -198,10 +214,8 @@ pub fn choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth) -
         (Truth::No, [Some("gpu" | "cuda"), Some("cpu")]) | (Truth::Yes, [Some("cpu"), Some("gpu" | "cuda")])
     );
     let applies = takes_cpu && reader.slot(expr).label().is_some_and(|name| mentions(name, &["accelerator"]));
-    reader.report_if(
-        applies,
-        Hit::new(&super::fallbacks::CPU_FALLBACK, expr).remedy("Use `accelerator=\"auto\"`."),
-    );
+    let remedy = if reader.target == Target::Xpu { ON_XPU } else { "Use `accelerator=\"auto\"`." };
+    reader.report_if(applies, Hit::new(&super::fallbacks::CPU_FALLBACK, expr).remedy(remedy));
     applies
 }
 

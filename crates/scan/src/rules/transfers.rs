@@ -78,7 +78,16 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                 reader.report_if(boolean(&pinning.value) != Some(false), Hit::new(&PINNED, pinning));
             }
         }
-        _ if name.starts_with("torch.") => numbered(reader, keyword(call, "device")),
+        _ if name.starts_with("torch.") => {
+            numbered(reader, keyword(call, "device"));
+            let pinning =
+                call.arguments.find_keyword("pin_memory").filter(|it| boolean(&it.value) == Some(true));
+            if let Some(pinning) =
+                pinning.filter(|_| reader.target == Target::Cpu && name.matches('.').count() == 1)
+            {
+                reader.report(Hit::new(&PINNED, pinning).impact(Blocks));
+            }
+        }
         // These libraries take a number for whichever GPU there is.
         _ if reader.target == Target::Cpu => {
             let is_library = name.starts_with("safetensors.") || name.starts_with("transformers.");
@@ -195,7 +204,21 @@ fn load(reader: &mut Reader, call: &ExprCall) {
         Some(none) => Some(Edit::replace(none, locations)),
         None => append_argument(reader, call, &format!("map_location={locations}")),
     };
-    reader.report(Hit::new(&LOAD, call).fix(Safe, edit));
+    reader.report(Hit::new(&LOAD, call).note_if(loads_own_file(reader, call)).fix(Safe, edit));
+}
+
+/// The same function has just written the file, in an arm that is no deeper than this one.
+fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
+    let Some(path) = call.arguments.args.first().map(|it| reader.text(it)) else { return false };
+    let start = reader.function.map(Ranged::start).unwrap_or_default();
+    let mut lines = reader.text(TextRange::new(start.min(call.start()), call.start())).lines().rev();
+    let depth = |line: &str| line.len() - line.trim_start().len();
+    let own = lines.next().map(depth).unwrap_or_default();
+    let saves = |line: &str| {
+        line.trim().starts_with("torch.save(") && line.trim_end().ends_with(&format!(", {path})"))
+    };
+    let same_suite = lines.filter(|line| !line.trim().is_empty()).take_while(|line| depth(line) >= own);
+    same_suite.take_while(|line| !is_assigned(line, path)).any(|line| depth(line) == own && saves(line))
 }
 
 fn append_argument(reader: &Reader, call: &ExprCall, argument: &str) -> Option<Edit> {

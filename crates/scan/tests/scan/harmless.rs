@@ -129,3 +129,32 @@ for names, data in loader:
     net(data)",
     );
 }
+
+#[test]
+fn a_file_that_was_just_saved_loads_anywhere() {
+    check(
+        "import torch
+def fit(net, path, resume):
+    torch.load(path)  # -> load-without-location
+    if resume:
+        torch.save(net.state_dict(), path)
+    torch.load(path)  # -> load-without-location
+    torch.save(net.state_dict(), path)
+    net.load_state_dict(torch.load(path))
+    path = other
+    torch.load(path)  # -> load-without-location
+",
+    );
+}
+
+#[test]
+fn what_only_old_releases_run_is_no_obstacle() {
+    check(
+        "import torch, torchvision
+from torchvision.transforms.functional_tensor import rgb_to_grayscale  # -> removed-api
+if version.parse(torchvision.__version__) < version.parse('0.7'):
+    from torchvision.ops import _new_empty_tensor
+torchvision.transforms.Scale(64)  # -> removed-api
+",
+    );
+}

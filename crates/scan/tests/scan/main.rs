@@ -23,6 +23,7 @@ mod reference;
 mod routes;
 mod settings;
 mod switches;
+mod targets;
 mod ways;
 mod widening;
 

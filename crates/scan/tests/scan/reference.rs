@@ -1,8 +1,9 @@
 use std::path::Path;
 
+use portproof_model::Target;
 use portproof_scan::{package_reference, rule_reference};
 
-use crate::{project, scan, scan_folder};
+use crate::{project, scan, scan_folder, scan_for};
 
 #[test]
 fn reference_pages_are_current() {
@@ -32,6 +33,7 @@ fn every_example_in_the_reference_is_reported_and_its_remedy_is_not() {
             let scan = match file {
                 _ if text.is_empty() => return false,
                 "file names" => scan(&text.lines().map(|name| (name, "")).collect::<Vec<_>>()),
+                _ if section.contains("` | – |") => scan_for(Target::Rocm, &[(file, &text)]),
                 _ => scan(&[(file, &text)]),
             };
             let is_dealt_with =
