@@ -8,6 +8,7 @@ use portproof_model::scan::Unread;
 
 use super::builds::Build;
 use super::declared::{self, Declared};
+use super::findings::without_surplus_notes;
 use super::requirements;
 use crate::choices::{self, Choices};
 use crate::commands;
@@ -130,7 +131,7 @@ impl File {
         let hits = self.text_hits(folder, &source, target);
         let hits = hits
             .map_err(|error| unread(&self.path, "syntax_error", format!("It is not valid TOML: {error}.")))?;
-        self.hits.extend(hits.into_iter().filter_map(|hit| hit.on(target)));
+        self.hits.extend(without_surplus_notes(hits.into_iter().filter_map(|hit| hit.on(target))));
         Ok(())
     }
 

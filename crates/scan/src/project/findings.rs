@@ -42,6 +42,16 @@ pub struct Listed {
     pub shortened: Vec<Unread>,
 }
 
+/// Outside Python nothing is fixed, so of each rule's notes only those are kept that may be listed, and one to show that there are more.
+pub fn without_surplus_notes(hits: impl Iterator<Item = Hit>) -> impl Iterator<Item = Hit> {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    hits.filter(move |hit| {
+        let count = counts.entry(hit.rule.code).or_default();
+        *count += usize::from(hit.impact == Impact::Note);
+        hit.impact != Impact::Note || *count <= MOST_REPEATS + 1
+    })
+}
+
 /// Beyond the limit, each file keeps only its first note of a rule. Returns what was left out.
 pub fn thin_notes(files: &mut [File]) -> Vec<Unread> {
     // For each rule: its notes so far, and the last file that kept one.
@@ -173,8 +183,8 @@ impl Project {
             }
             placed.finding = Some(*latest as u32);
         }
-        for ((code, _), (count, _)) in seen.into_iter().filter(|(_, (count, _))| *count > MOST_REPEATS) {
-            let reason = format!("Only the first {MOST_REPEATS} of {count} {code} findings are listed.");
+        for ((code, _), _) in seen.into_iter().filter(|(_, (count, _))| *count > MOST_REPEATS) {
+            let reason = format!("Only the first {MOST_REPEATS} {code} findings are listed.");
             listed.shortened.push(unread(path, "repeated_findings", reason));
         }
         listed

@@ -30,7 +30,8 @@ impl Readme {
     pub fn read(folder: &Path) -> Self {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let is_readme = |name: &String| name.to_lowercase().split('.').next() == Some("readme");
+        let is_readme =
+            |name: &String| name.to_lowercase().split('.').next() == Some("readme") && lies_in(folder, name);
         let path = names.filter(is_readme).min_by_key(|name| (name.len(), name.clone())).unwrap_or_default();
         let source = Source::load(folder, &path, Format::Config);
         let after_flag = source.iter().flat_map(|source| source.text.split(" -m ").skip(1));
@@ -74,6 +75,11 @@ impl Readme {
     }
 }
 
+/// A link may lead anywhere.
+fn lies_in(folder: &Path, path: &str) -> bool {
+    folder.join(path).canonicalize().is_ok_and(|real| real.starts_with(folder))
+}
+
 fn commands_in(page: &Source) -> Vec<Choices> {
     [commands::read(page), choices::of_placeholders(page), imports(page)].concat()
 }
@@ -84,7 +90,7 @@ fn guides(folder: &Path, readme: &Source) -> Vec<Source> {
     let is_guide = |link: &&str| {
         link.ends_with(".md")
             && has_word(link, &["train", "start", "usage", "run", "quick"])
-            && folder.join(link).canonicalize().is_ok_and(|real| real.starts_with(folder))
+            && lies_in(folder, link)
     };
     let mut seen = FxHashSet::default();
     let mut guides: Vec<&str> = links.filter(|link| seen.insert(*link)).filter(is_guide).collect();

@@ -6,6 +6,7 @@ use portproof_model::Target;
 use portproof_model::scan::FindingKind::{Build, Distributed};
 use portproof_model::scan::Impact::{Blocks, Guarded, Note};
 use ruff_text_size::TextRange;
+use rustc_hash::FxHashMap;
 
 use super::{Example, Impacts, Rule, dependencies, device, precision, settings, system};
 use crate::files::{Source, file_name};
@@ -59,12 +60,25 @@ pub const CONTAINER: Rule = Rule {
 
 const PROBES: &[&str] = &["command -v nv", "which nv", "hash nv", "type nv", "if nvidia-smi"];
 
+/// Generated scripts repeat a few lines thousands of times.
+#[derive(Default)]
+struct KnownLines<'a>(FxHashMap<&'a str, Vec<Hit>>);
+
+impl<'a> KnownLines<'a> {
+    fn hits(&mut self, line: &'a str, range: TextRange, target: Target) -> Vec<Hit> {
+        let mut hits = self.0.entry(line).or_insert_with(|| command(line, range, target)).clone();
+        hits.iter_mut().for_each(|hit| hit.range = range);
+        hits
+    }
+}
+
 pub fn script(source: &Source, target: Target) -> Vec<Hit> {
     let mut hits: Vec<Hit> = Vec::new();
     let mut job_goes_on = false;
     // For each open `if`, whether it looked for NVIDIA's tools.
     let mut probes: Vec<bool> = Vec::new();
     let mut is_installing = false;
+    let mut known = KnownLines::default();
     for (range, line) in source.lines() {
         // A shell goes on after a failed command, unless it is told not to. Make does not.
         let only_shows =
@@ -76,8 +90,9 @@ pub fn script(source: &Source, target: Target) -> Vec<Hit> {
             "fi" | "endif" => drop(probes.pop()),
             _ => {}
         }
-        let is_guarded = probes.contains(&true) || mentions(line, PROBES) || line.contains("|| ");
-        let found = if is_installing { installs(line, range, target) } else { command(line, range, target) };
+        let found =
+            if is_installing { installs(line, range, target) } else { known.hits(line, range, target) };
+        let is_guarded = || probes.contains(&true) || mentions(line, PROBES) || line.contains("|| ");
         if let Some(job) = hits.last_mut().filter(|_| job_goes_on) {
             job.range = job.range.cover(range);
         }
@@ -86,7 +101,7 @@ pub fn script(source: &Source, target: Target) -> Vec<Hit> {
         hits.extend(
             found
                 .into_iter()
-                .map(|hit| if is_guarded { hit.impact(Guarded) } else { hit.note_if(only_shows) }),
+                .map(|hit| if is_guarded() { hit.impact(Guarded) } else { hit.note_if(only_shows) }),
         );
         is_installing =
             line.ends_with('\\') && (is_installing && !line.contains("&&") || installed(line).is_some());

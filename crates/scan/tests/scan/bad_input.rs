@@ -125,3 +125,19 @@ fn generated_job_scripts_do_not_flood_the_scan() {
     assert_eq!([count("cuda-variable"), count("nvidia-tool")], [2_010, 30]);
     assert_eq!(scan.skipped.iter().map(|it| it.code.as_str()).collect::<Vec<_>>(), ["repeated_findings"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_readme_that_links_out_of_the_project_is_not_read() {
+    let train =
+        "import torch\nif __name__ == '__main__':\n    if args.model == 'big':\n        import scan_cuda";
+    let outside = project(&[("notes.md", "python train.py --model big")]);
+    for (target, route) in [
+        ("notes.md".into(), Route::CudaRequired),
+        (outside.path().join("notes.md"), Route::PortableWithChanges),
+    ] {
+        let folder = project(&[("train.py", train), ("notes.md", "python train.py --model big")]);
+        std::os::unix::fs::symlink::<std::path::PathBuf, _>(target, folder.path().join("README.md")).unwrap();
+        assert_eq!(scan_folder(&folder).route, route);
+    }
+}
