@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use rustc_hash::FxHashMap;
 
-use crate::choices::{Choices, MOST_VALUES, plain_key};
+use crate::choices::{Choices, plain_key};
 use crate::files::Source;
 use crate::formula::Scalar;
 use crate::python::syntax::mentions;
@@ -13,10 +13,12 @@ use crate::python::syntax::mentions;
 /// Of a shell variable, which could otherwise double on every line.
 const LONGEST_VALUE: usize = 2_000;
 const MOST_ARGUMENTS: usize = 30;
+/// Commands of one shell script. One with more is a sweep, and its first runs stand for the rest.
+pub const MOST_IN_SCRIPT: usize = 40;
 
 /// One for each command that starts a program or names a file.
-pub fn read(source: &Source) -> Vec<Choices> {
-    read_lines(source.lines().map(|(_, line)| line), Variables::default())
+pub fn read(source: &Source, most: usize) -> Vec<Choices> {
+    read_lines(source.lines().map(|(_, line)| line), Variables::default(), most)
 }
 
 /// The commands of a shell script that is started with `arguments`, which it takes by position or in a `case` for each option.
@@ -34,10 +36,14 @@ pub fn read_called(script: &Source, arguments: &[String]) -> Vec<Choices> {
     let mut variables = Variables::default();
     variables.take_arguments(arguments);
     let lines: Vec<&str> = script.lines().map(|(_, line)| line).collect();
-    read_lines(OPTION.replace_all(&lines.join("\n"), assignment).lines(), variables)
+    read_lines(OPTION.replace_all(&lines.join("\n"), assignment).lines(), variables, MOST_IN_SCRIPT)
 }
 
-fn read_lines<'a>(lines: impl Iterator<Item = &'a str>, mut variables: Variables) -> Vec<Choices> {
+fn read_lines<'a>(
+    lines: impl Iterator<Item = &'a str>,
+    mut variables: Variables,
+    most: usize,
+) -> Vec<Choices> {
     let mut commands = Vec::new();
     let mut joined = String::new();
     for line in lines.filter(|line| !line.trim_start().starts_with('#')) {
@@ -54,7 +60,7 @@ fn read_lines<'a>(lines: impl Iterator<Item = &'a str>, mut variables: Variables
                 commands.extend(Some(settings_of(&command)).filter(|it| !it.is_empty()));
             }
         }
-        if commands.len() >= MOST_VALUES {
+        if commands.len() >= most {
             break;
         }
     }

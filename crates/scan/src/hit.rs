@@ -55,6 +55,8 @@ pub enum When {
     KernelIsNeeded,
     /// Always shown. It calls an extension whose build without CUDA only raises errors.
     OnlyRaises,
+    /// It is a parameter's default, and only a note if every call gives another value.
+    DefaultIsTaken,
     /// Some script comes both to it and to this.
     Beside(Fact),
     /// As `Beside`, but worth a note in any case.

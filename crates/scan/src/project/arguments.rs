@@ -8,7 +8,7 @@ use super::{File, Project};
 use crate::formula::Scalar;
 use crate::python::calls::{Call, Calls};
 use crate::python::facts::Word;
-use crate::python::outline::{Gate, TOP};
+use crate::python::outline::{BlockId, Gate, TOP};
 
 /// Calls of one function or with one keyword, beyond which the rest are not followed.
 const MOST_CALLS: usize = 100;
@@ -61,18 +61,14 @@ impl Project {
                 .find_map(|key| Some(bound(key)?.describe(key)))
                 .filter(|_| is_taken)
         };
-        let own =
-            self.files[home].outline.links.iter().filter(|it| it.to == block && it.gate == Gate::Always);
-        let others = self.imports.crossings.iter().enumerate().flat_map(|(file, crossings)| {
-            let uses = crossings.iter().filter(|it| (it.file, it.to, it.gate) == (home, block, Gate::Always));
-            uses.map(move |it| (file, it.from))
-        });
+
         let chosen = |(file, from)| {
             let causes: Option<Vec<String>> = self.calls_in(file).to(signature).iter().map(cause).collect();
             let (from, path) = (Some(graph.node(file, from)), self.files[file].path.clone());
             Some(Chosen { from, to: turn.to, value: causes?.pop()?, path })
         };
-        let users = own.map(|it| (home, it.from)).chain(others).take(MOST_CALLS);
+        let certain = self.uses_of(home, block).filter(|(.., gate)| *gate == Gate::Always);
+        let users = certain.map(|(file, from, _)| (file, from)).take(MOST_CALLS);
         graph
             .always_leads(&self.files, graph.node(home, block), turn.from)
             .then(|| users.filter_map(chosen).collect())
@@ -120,7 +116,21 @@ impl Project {
         None
     }
 
-    fn calls_in(&self, index: usize) -> &Calls {
+    /// Each file and block that refers to a definition.
+    pub(super) fn uses_of(
+        &self,
+        home: usize,
+        block: BlockId,
+    ) -> impl Iterator<Item = (usize, BlockId, Gate)> {
+        let own = self.files[home].outline.links.iter().filter(move |it| it.to == block);
+        let others = self.imports.crossings.iter().enumerate().flat_map(move |(file, crossings)| {
+            let uses = crossings.iter().filter(move |it| (it.file, it.to) == (home, block));
+            uses.map(move |it| (file, it.from, it.gate))
+        });
+        own.map(move |it| (home, it.from, it.gate)).chain(others)
+    }
+
+    pub(super) fn calls_in(&self, index: usize) -> &Calls {
         let source = || self.source(index).filter(|_| self.files[index].can_be_parsed_again());
         self.files[index].calls.get_or_init(|| source().map(|it| Calls::read(it.code())).unwrap_or_default())
     }

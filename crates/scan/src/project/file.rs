@@ -187,7 +187,7 @@ impl File {
                 native::cmake(source)
             }
             Format::Shell => {
-                self.choices = commands::read(source);
+                self.choices = commands::read(source, commands::MOST_IN_SCRIPT);
                 self.outline.extensions = scripts::libraries(source);
                 scripts::script(source, target)
             }
@@ -220,7 +220,10 @@ impl File {
                     "empty_submodule",
                     "It is a submodule that has not been fetched.",
                 ));
-                hits.push(Hit::new(&native::SUBMODULE, range));
+                let holds_data = path
+                    .split('/')
+                    .any(|it| matches!(it, "data" | "dataset" | "datasets" | "docs" | "assets"));
+                hits.push(Hit::new(&native::SUBMODULE, range).note_if(holds_data));
             }
         }
         hits

@@ -10,7 +10,7 @@ use ruff_text_size::{TextRange, TextSize};
 use super::File;
 use super::builds::{self, Build};
 use super::modules::{Modules, Resolved, Symbol};
-use crate::files::{Format, file_name, parent};
+use crate::files::{Format, ends_in, file_name, parent};
 use crate::hit::{Hit, Tie, When};
 use crate::python::outline::{BlockId, Export, Gate, Outline, Reference, TOP, Usage};
 use crate::python::syntax::mentions;
@@ -118,7 +118,13 @@ impl<'a> Resolver<'a> {
             extensions.extend(
                 file.outline.extensions.iter().map(|name| (name.clone(), built_by(build(name), own_tie()))),
             );
-            if file.format == Format::Binary && file.is_cuda_code() {
+            let is_rebuilt = || {
+                let mut declared = files.iter().flat_map(|it| &it.outline.extensions);
+                declared.any(|name| {
+                    ends_in(file.path.split('.').next().unwrap_or_default(), &name.replace('.', "/"))
+                })
+            };
+            if file.format == Format::Binary && file.is_cuda_code() && !is_rebuilt() {
                 extensions.push((file.stem().to_owned(), Some(Foreign::Extension(Tie::Required))));
             }
             let unfetched =

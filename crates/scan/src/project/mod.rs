@@ -19,6 +19,7 @@ mod modules;
 mod named;
 mod needs;
 mod overall;
+mod overridden;
 mod pairs;
 mod patterns;
 mod plugins;
@@ -113,6 +114,7 @@ impl Project {
         fixes::adjust(&mut files, &graph);
         let mut project = Self { folder, target, files, imports, graph, unchosen, readme, gaps, skipped };
         project.settle_pairs();
+        project.settle_defaults();
         Ok(project)
     }
 

@@ -39,8 +39,10 @@ pub struct Turn<'a> {
 struct Options<'a>(Vec<&'a File>);
 
 impl<'a> Options<'a> {
-    fn default(&self, key: &str) -> Option<Given<'a>> {
-        agreed(self.0.iter().flat_map(|file| {
+    /// Where the YAML file of a run is not known, nor is what it leaves unsaid.
+    fn default(&self, run: Option<&Run>, key: &str) -> Option<Given<'a>> {
+        let has_file = run.is_some_and(|run| !run.files.is_empty());
+        agreed(self.0.iter().filter(|it| has_file || !it.outline.traits.has_node_defaults).flat_map(|file| {
             let values = file.outline.defaults.values.iter().filter(|(name, _)| name == key);
             values.map(|(_, value)| (value, file.path.as_str()))
         }))
@@ -145,7 +147,7 @@ fn is_free(word: &str, is_wanted: bool) -> bool {
 fn by_runs<'a>(turn: &Turn, runs: &[Run<'a>], options: &Options<'a>) -> Option<Chosen> {
     let vote = |run: Option<&Run<'a>>| {
         let given =
-            |key: &str| run.and_then(|run| options.given_by(run, key)).or_else(|| options.default(key));
+            |key: &str| run.and_then(|run| options.given_by(run, key)).or_else(|| options.default(run, key));
         let (key, (value, path)) =
             turn.condition.keys().into_iter().find_map(|key| Some((key, given(key)?)))?;
         let is_taken = turn.condition.value(&|key| Some(given(key)?.0)).is_on()?;

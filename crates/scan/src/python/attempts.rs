@@ -1,5 +1,6 @@
 //! Walks `try` statements, and works out whether the handler is a fallback.
 
+use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{ExceptHandler, ExceptHandlerExceptHandler, Expr, Stmt, StmtIf, StmtTry, StmtWith};
 use ruff_text_size::Ranged;
@@ -8,7 +9,8 @@ use super::Reader;
 use super::branches::value_of;
 use super::names::Meaning;
 use super::outline::Gate;
-use super::syntax::{elements, keyword, last_name, mentions, root, string};
+use super::syntax::{after_each, elements, keyword, last_name, mentions, root, string};
+use crate::tables;
 
 /// A `try` with more statements than this is there to report failures, not to fall back.
 const LONGEST_ATTEMPT: usize = 6;
@@ -94,9 +96,7 @@ impl<'a> Reader<'a> {
         };
         match broad.or_else(|| code.contains("nvidia-smi").then(of_missing_tool)?) {
             _ if others < attempt.body.len() && catches_import => Gate::IfInstalled,
-            Some(_) if others <= 2 && attempt.body.iter().all(|statement| self.calls_cuda(statement)) => {
-                Gate::Skipped
-            }
+            Some(_) if self.only_tries_cuda(&attempt.body) => Gate::Skipped,
             Some(handler) if offers_a_result(attempt, handler) => Gate::IfInstalled,
             _ => Gate::Always,
         }
@@ -115,8 +115,24 @@ impl<'a> Reader<'a> {
 
     fn builds_extension(&self, statement: &Stmt) -> bool {
         let call = value_of(statement).and_then(Expr::as_call_expr);
-        call.and_then(|call| self.names.qualified(&call.func))
-            .is_some_and(|name| name.contains("cpp_extension.") || name == "importlib.import_module")
+        call.and_then(|call| self.names.qualified(&call.func)).is_some_and(|name| {
+            name.contains("cpp_extension.")
+                || matches!(name.as_str(), "importlib.import_module" | "torch.ops.load_library")
+        })
+    }
+
+    /// A call or two of CUDA, which may follow some lines that work out a number for it.
+    fn only_tries_cuda(&self, body: &[Stmt]) -> bool {
+        let is_number = |it: &&Stmt| {
+            it.is_assign_stmt()
+                && !self.calls_cuda(it)
+                && mentions(
+                    self.text(*it).split('=').next().unwrap_or_default(),
+                    &["_id", "name", "rank", "index"],
+                )
+        };
+        let calls: Vec<&Stmt> = body.iter().skip_while(is_number).collect();
+        matches!(calls.len(), 1 | 2) && calls.iter().all(|it| self.calls_cuda(it))
     }
 
     fn calls_cuda(&self, statement: &Stmt) -> bool {
@@ -124,6 +140,19 @@ impl<'a> Reader<'a> {
         let value = value_of(statement)
             .filter(|value| !self.names.qualified(value).is_some_and(|name| name.starts_with("torch.")));
         value.is_some_and(|value| mentions(self.text(value), &["cuda", "nvidia-smi", "nvcc"]))
+    }
+
+    /// `engine = "apex"`, where the target comes only if that optional import worked.
+    pub(super) fn note_sign_of_import(&mut self, target: &'a Expr, value: &'a Expr) {
+        let word =
+            string(value).filter(|word| self.current().is_gated && tables::package_of_module(word).is_some());
+        let is_only_here = |word: &&str| {
+            let code = self.code_around();
+            let values =
+                after_each(code, self.text(target)).filter_map(|rest| rest.trim_start().strip_prefix("= "));
+            values.filter(|value| value.get(1..).is_some_and(|it| it.starts_with(word))).count() == 1
+        };
+        self.names.signs_of_import.extend(word.filter(is_only_here).map(|word| (self.text(target), word)));
     }
 
     /// The flags and modules that a `try: import` binds, unless the handler binds a real fallback.
@@ -173,8 +202,15 @@ fn holds_import(statement: &Stmt) -> bool {
 
 /// Whether the handler returns or assigns what the attempt would have.
 fn offers_a_result(attempt: &StmtTry, handler: &ExceptHandlerExceptHandler) -> bool {
-    // `loss = None` after a failure skips the work. It does not do it another way.
-    let computes = |statement: &&Stmt| value_of(statement).is_some_and(|value| !value.is_literal_expr());
+    // `loss = None` or a record of the error skips the work. It does not do it another way.
+    let is_error = |it: &Expr| {
+        it.as_name_expr().is_some_and(|it| handler.name.as_ref().is_some_and(|name| name.id == it.id))
+    };
+    let is_empty = |it: &Expr| elements(it).is_some_and(|all| all.iter().all(Expr::is_literal_expr));
+    let computes = |statement: &&Stmt| {
+        value_of(statement)
+            .is_some_and(|it| !it.is_literal_expr() && !is_empty(it) && !any_over_expr(it, is_error))
+    };
     let attempted: Vec<&str> = attempt.body.iter().flat_map(bound_names).collect();
     let returns = |body: &[Stmt]| body.last().filter(computes).is_some_and(Stmt::is_return_stmt);
     returns(&attempt.body) && returns(&handler.body)

@@ -26,6 +26,8 @@ pub struct Signature {
     range: TextRange,
     /// In order and in lower case, each with its default.
     parameters: Vec<(String, Scalar)>,
+    /// Where each of them is written.
+    places: Vec<TextRange>,
 }
 
 #[derive(Debug)]
@@ -83,12 +85,20 @@ impl Signature {
         let parameter = |it: &ParameterWithDefault| {
             (it.name().to_lowercase(), it.default().map_or(Scalar::Unknown, Scalar::of))
         };
-        let parameters = function.parameters.iter_non_variadic_params().skip(own).map(parameter).collect();
-        Some(Self { name: name.to_string(), range: statement.range(), parameters })
+        let written = || function.parameters.iter_non_variadic_params().skip(own);
+        let (parameters, places) =
+            (written().map(parameter).collect(), written().map(Ranged::range).collect());
+        Some(Self { name: name.to_string(), range: statement.range(), parameters, places })
     }
 
     pub fn takes(&self, name: &str) -> bool {
         self.parameters.iter().any(|(it, _)| it == name)
+    }
+
+    /// Whether `call` gives a value to the parameter whose default stands at `at`.
+    pub fn is_given(&self, call: &Call, at: TextSize) -> bool {
+        let position = self.places.iter().position(|it| it.contains(at));
+        position.is_some_and(|it| it < call.by_position.len() || call.names(&self.parameters[it].0))
     }
 
     /// The value that `call` gives the parameter `name`, if only by leaving it out.

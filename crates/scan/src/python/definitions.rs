@@ -10,6 +10,7 @@ use super::facts::Word;
 use super::names::Meaning;
 use super::outline::{Block, BlockId, Definition, Gate, MAIN};
 use super::reader::Deferred;
+use super::registries::registry_in;
 use super::syntax::{last_name, mentions, root, string};
 use super::truth::Truth;
 use super::value::Value;
@@ -36,9 +37,12 @@ impl<'a> Reader<'a> {
                 .filter(|it| it.arg.as_ref().is_some_and(|key| mentions(key, &["name", "key"])));
             call.arguments.args.iter().chain(named.map(|it| &it.value))
         });
+
         // A registry may file `model.Net` under `Net`.
         let aliases =
             arguments.filter_map(string).filter_map(|it| it.rsplit('.').next()).map(str::to_owned).collect();
+        let registries = decorators.iter().filter_map(|it| registry_in(&it.expression));
+        self.outline.registered.extend(registries.map(|name| (Word::of(name), block)));
         self.outline.definitions.push(Definition {
             name: name.to_string(),
             block,

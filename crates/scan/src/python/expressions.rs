@@ -59,7 +59,7 @@ impl<'a> Reader<'a> {
             }
         }
         self.take_by_name(call);
-        self.note_registration(call);
+        self.note_registry_call(expr, call);
         self.note_called_table(expr, call);
         self.note_loading(call, name.as_deref());
         if name.is_none_or(|name| !is_common(&name)) && last_name(&call.func) != Some("set_defaults") {

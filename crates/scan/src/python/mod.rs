@@ -20,6 +20,7 @@ pub mod offers;
 pub mod options;
 pub mod outline;
 mod reader;
+mod registries;
 mod results;
 pub mod slot;
 mod statements;

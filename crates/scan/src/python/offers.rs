@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A word that asks for a faster kernel chooses no other model, and the user is free to change it.
-    fn offer(&mut self, offer: Offer) {
+    pub(super) fn offer(&mut self, offer: Offer) {
         let is_switch =
             |(word, _): &(String, _)| word.split(['_', '-', '*']).any(|part| KERNEL_WORDS.contains(&part));
         if !offer.arms.is_empty() && !offer.arms.iter().any(is_switch) {
@@ -81,6 +81,7 @@ impl<'a> Reader<'a> {
 
     /// `{…}[word]`, or `METHODS[word].config.build`, which takes that member of whichever module is chosen.
     pub(super) fn look_up(&mut self, item: &'a ExprSubscript) {
+        self.note_fetch(&item.value, &item.slice);
         let named = || self.tables.get(&self.definition_named(&item.value)?).copied();
         let Some(table) = item.value.is_dict_expr().then_some(&*item.value).or_else(named) else { return };
         let members = self.parents.iter().rev().map_while(|parent| parent.as_attribute_expr());
@@ -162,21 +163,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `MODELS.register("big", Big)` makes one entry of a table that is looked up out of sight.
-    pub(super) fn note_registration(&mut self, call: &'a ExprCall) {
-        if let Some(entry) = self.registered_by(call) {
-            let arms = self.arms_for(vec![entry], "", Gate::Optional);
-            self.offer(Offer { from: self.block, arms, ..Offer::default() });
-        }
-    }
-
-    pub(super) fn registered_by(&self, call: &'a ExprCall) -> Option<(&'a str, &'a Expr)> {
-        let [name, value] = &*call.arguments.args else { return None };
-        let is_filed = method(call)?.1 == "register" && self.function.is_none() && self.leads_on(value);
-        string(name).filter(|_| is_filed).map(|name| (name, value))
-    }
-
-    fn arms_for(&mut self, entries: Entries, member: &str, gate: Gate) -> Vec<(String, BlockId)> {
+    pub(super) fn arms_for(&mut self, entries: Entries, member: &str, gate: Gate) -> Vec<(String, BlockId)> {
         let arm_for = |(word, value): (&str, &Expr)| {
             let arm = self.new_block(Block::default());
             self.locate(arm, value);

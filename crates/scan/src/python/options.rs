@@ -3,7 +3,7 @@
 use ruff_python_ast::{Expr, ExprCall, Stmt, StmtClassDef, StmtFunctionDef};
 
 use super::Reader;
-use super::syntax::{keyword, last_name, string};
+use super::syntax::{keyword, last_name, root, string};
 use crate::choices::plain_key;
 use crate::files::is_yaml;
 use crate::formula::Scalar;
@@ -95,6 +95,15 @@ impl<'a> Reader<'a> {
                     value.as_call_expr().and_then(|it| keyword(it, "default")).unwrap_or(value),
                 );
             }
+        }
+    }
+
+    /// yacs takes `_C.MODEL.DEPTH = 50` for the default of what a YAML file may set.
+    pub(super) fn note_node_default(&mut self, target: &Expr, value: &Expr) {
+        let is_node = matches!(self.text(root(target)), "_C" | "__C") && self.function.is_none();
+        if let Some(key) = target.as_attribute_expr().filter(|_| is_node && !value.is_call_expr()) {
+            self.outline.defaults.give(&key.attr, Scalar::of(value));
+            self.outline.traits.has_node_defaults = true;
         }
     }
 

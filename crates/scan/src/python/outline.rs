@@ -183,7 +183,7 @@ pub struct Outline {
     pub methods_called: FxHashSet<String>,
     /// The compiled modules that this file builds with nvcc. A leading dot stands for any of the project's packages.
     pub extensions: Vec<String>,
-    /// Those of them that it leaves out altogether where there is no CUDA.
+    /// Those of them that it leaves out, or cannot build, where there is no CUDA.
     pub gated_extensions: Vec<String>,
     /// The calls that import a module whose name comes from outside.
     pub loaders: Vec<Loader>,
@@ -191,6 +191,10 @@ pub struct Outline {
     pub loaded_folders: Vec<String>,
     pub launches: Vec<Launch>,
     pub offers: Vec<Offer>,
+    /// What is entered in each registry, by that registry's name.
+    pub registered: Vec<(Word, BlockId)>,
+    /// The blocks that fetch an entry from a registry by a name from outside.
+    pub fetches: Vec<(Word, BlockId)>,
     /// The defaults of its command-line options.
     pub defaults: Choices,
     pub aliases: Vec<Alias>,
@@ -218,6 +222,8 @@ pub struct Traits {
     pub names_cuda_source: bool,
     /// It builds an extension whose name is worked out as it runs.
     pub computes_extension_name: bool,
+    /// Its defaults are for what a YAML file leaves unsaid.
+    pub has_node_defaults: bool,
     pub imports_helper: bool,
     /// The helper, or a trainer such as Lightning's, places something on the target's device.
     pub picks_device: bool,

@@ -173,6 +173,8 @@ impl<'a> Reader<'a> {
         }
         for target in targets {
             rules::assignment(self, target, value);
+            self.note_node_default(target, value);
+            self.note_sign_of_import(target, value);
             let assigned = self.assigned(target, value);
             self.note_answer(target, value, assigned);
             if self.is_making_sample() {

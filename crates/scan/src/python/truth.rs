@@ -238,6 +238,10 @@ impl Reader<'_> {
         }
         let is_negative = matches!(op, CmpOp::NotEq | CmpOp::NotIn | CmpOp::IsNot);
         if let Some(number) = integer(right) {
+            // `VERSION == 2`, where a failed import leaves `None`.
+            if number != 0 && op.is_eq() && self.names.optional.contains(self.text(left)) {
+                return Truth::Installed;
+            }
             return self.count_truth(left, *op, number);
         }
         let truth = match boolean(right) {

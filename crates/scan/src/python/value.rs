@@ -170,6 +170,7 @@ impl Reader<'_> {
     fn result(&self, call: &ExprCall) -> Value {
         match self.names.qualified(&call.func).as_deref() {
             Some("torch.cuda.is_available") => Value::CudaProbe,
+            Some("cv2.Canny") => Value::NarrowArray,
             Some("cv2.imread" | "imageio.imread" | "imageio.v2.imread" | "skimage.io.imread") => {
                 Value::Integers
             }

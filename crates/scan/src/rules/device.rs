@@ -11,7 +11,7 @@ use super::device_names::{CLOSED_LIST, PARSED};
 use super::edits::{pick, wrap};
 use super::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE, holds_device};
 use super::{Impacts, Rule, api, precision, python, settings};
-use crate::hit::{Edit, Hit};
+use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::slot::Slot;
@@ -158,6 +158,8 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
     };
     if slot.is_option_default() {
         hit = hit.detail("This is only a default: another device can be given at launch.");
+    } else if matches!(slot, Slot::Named(_)) && reader.statement.is_some_and(Stmt::is_function_def_stmt) {
+        hit = hit.when(When::DefaultIsTaken);
     }
     reader.report(hit);
 }

@@ -281,7 +281,14 @@ fn note_extension(reader: &mut Reader, call: &ExprCall) {
         {
             reader.outline.gated_extensions.extend(text.clone().filter(is_only_here));
         }
-        reader.outline.extensions.extend(text.map(|name| package.unwrap_or_default() + &name));
+        let name = text.map(|name| package.unwrap_or_default() + &name);
+        // A helper that can do without CUDA takes the `.cu` files apart from the others, or sorts them out.
+        let lists_cuda = keyword(call, "sources")
+            .is_some_and(|it| it.is_list_expr() && mentions(reader.text(it), CU_ENDINGS));
+        if callee.ends_with("_ext") && lists_cuda && !reader.code().contains("endswith(") {
+            reader.outline.gated_extensions.extend(name.clone());
+        }
+        reader.outline.extensions.extend(name);
     }
 }
 

@@ -176,7 +176,7 @@ pub fn lightning_on_xpu(reader: &mut Reader, expr: &Expr, name: &str) {
 pub fn call(reader: &mut Reader, call: &ExprCall) {
     let callee = last_name(&call.func).unwrap_or_default();
     if callee == "enable_xformers_memory_efficient_attention" {
-        reader.report(Hit::new(&FEATURE, edits::from_method_name(call)));
+        reader.report(Hit::new(&FEATURE, edits::from_method_name(call)).tie(Tie::Missing));
     }
     if matches!(callee, "DDPStrategy" | "DDPPlugin" | "FSDPStrategy" | "DeepSpeedStrategy") {
         let may_be_passed_over = reader.current().is_conditional || reader.target == Target::Cpu;

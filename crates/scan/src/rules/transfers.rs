@@ -79,7 +79,8 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             }
         }
         _ if name.starts_with("torch.") => {
-            numbered(reader, keyword(call, "device"));
+            // The functions of `torch.cuda` have rules of their own, and take a number.
+            numbered(reader, keyword(call, "device").filter(|_| !name.starts_with("torch.cuda.")));
             let pinning =
                 call.arguments.find_keyword("pin_memory").filter(|it| boolean(&it.value) == Some(true));
             if let Some(pinning) =

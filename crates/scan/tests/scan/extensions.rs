@@ -429,3 +429,27 @@ fn a_known_kernel_counts_in_the_folder_that_it_was_to_be_cloned_into() {
     let scan = crate::scan(&[("train.py", train), ("lib/__init__.py", "")]);
     assert_eq!(scan.route, portproof_model::scan::Route::CudaRequired);
 }
+
+#[test]
+fn a_prebuilt_binary_gives_way_to_the_script_that_builds_it() {
+    let binary = ("fastscan.cpython-311.so", "\x7fELF\0libcudart.so.12\0");
+    let cpu_code = ("csrc/other.cpp", "at::Tensor run(at::Tensor x) {\n  return at::cumsum(x, 0);\n}");
+    let ops = ("net/ops.py", "import fastscan");
+    assert_eq!(route_of_training(&[TRAIN, SOURCE, binary, ops, cpu_code]), CudaRequired);
+    assert_eq!(route_of_training(&[TRAIN, SOURCE, binary, ops, cpu_code, EITHER_BUILD]), PortableWithChanges);
+}
+
+#[test]
+fn a_helper_that_is_handed_cuda_source_for_every_build_needs_cuda() {
+    let route = |sources: &str| {
+        let setup = format!(
+            "from torch.utils.cpp_extension import CppExtension, CUDAExtension\nimport torch\n\
+             def make_ext(name, sources, sources_cuda=[]):\n    kind = CppExtension\n    if torch.cuda.is_available():\n        \
+             kind = CUDAExtension\n    return kind(name, sources)\nmodules = [make_ext(name='fastscan', {sources})]"
+        );
+        let cpu_code = ("csrc/other.cpp", "at::Tensor run(at::Tensor x) {\n  return at::cumsum(x, 0);\n}");
+        route_of_training(&[TRAIN, SOURCE, cpu_code, ("setup.py", &setup), ("net/ops.py", "import fastscan")])
+    };
+    assert_eq!(route("sources=['other.cpp', 'scan.cu']"), CudaRequired);
+    assert_eq!(route("sources=['other.cpp'], sources_cuda=['scan.cu']"), PortableWithChanges);
+}

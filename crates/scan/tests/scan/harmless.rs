@@ -158,3 +158,75 @@ torchvision.transforms.Scale(64)  # -> removed-api
 ",
     );
 }
+
+#[test]
+fn a_default_device_counts_only_if_some_call_may_take_it() {
+    let helper = (
+        "lib.py",
+        "def load(path, device='cuda'): ...\nclass Net:\n    def __init__(self, device='cuda'):\n        super(Net, self).__init__()",
+    );
+    let lines = |calls: &str| {
+        let train = format!("from lib import load, Net\n{calls}");
+        crate::alarms(&crate::scan(&[helper, ("train.py", &train)])).join(" ").replace(" cuda-device", "")
+    };
+    assert_eq!(lines("load(path, device)\nNet(device=device)"), "");
+    assert_eq!(lines("load(path, device)\nload(path)\nNet(**options)"), "lib.py:1 lib.py:3");
+    assert_eq!(lines("load(path, device)\ndef later():\n    run(load)"), "lib.py:1 lib.py:3");
+}
+
+#[test]
+fn values_that_only_a_working_import_gives_are_guards() {
+    check(
+        "import torch
+try:
+    import flash_attn
+    from apex import amp
+    VERSION, has_apex = 2, True
+except ImportError:
+    VERSION = None
+    has_apex = False
+load(attn_implementation='flash_attention_2' if VERSION == 2 else None)
+engine = None
+if args.apex and has_apex:
+    engine = 'apex'
+if engine == 'apex':
+    amp.initialize(net)
+if is_xformers_available():
+    net.enable_xformers_memory_efficient_attention()
+net.enable_xformers_memory_efficient_attention()  # -> cuda-feature
+",
+    );
+}
+
+#[test]
+fn a_caught_failure_is_no_obstacle() {
+    check(
+        "import torch
+try:
+    gpu_id = worker % count
+    torch.cuda.set_device(gpu_id)
+except Exception:
+    pass
+try:
+    torch.cuda.set_device(0)  # -> cuda-query
+    loss = step()
+except Exception:
+    pass
+print(torch.cuda.memory_reserved(device=0))
+",
+    );
+    let load = "import torch\ntry:\n    torch.ops.load_library('ops.so')\nexcept OSError:\n    pass";
+    let scan = crate::scan(&[("train.py", load), ("ops.cu", "__global__ void k() {}")]);
+    assert_eq!(crate::alarms(&scan), [""; 0]);
+}
+
+#[test]
+fn a_pool_in_another_script_sends_no_data_set_to_workers() {
+    let data = ("data.py", "steps = Compose([lambda x: x])");
+    let alarms = |start: &str| {
+        let script = format!("import multiprocessing\nif __name__ == '__main__':\n    {start}");
+        crate::alarms(&crate::scan(&[data, ("other.py", &script)]))
+    };
+    assert_eq!(alarms("multiprocessing.Pool(4)"), [""; 0]);
+    assert_eq!(alarms("DataLoader(rows, num_workers=4)"), ["data.py:1 spawn-lambda"]);
+}

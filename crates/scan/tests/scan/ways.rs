@@ -150,3 +150,43 @@ fn a_wrapper_of_the_training_counts_only_if_the_readme_may_mean_it() {
     ];
     decides("train_fast.py", "look.py", &files);
 }
+
+#[test]
+fn a_fetch_from_a_registry_needs_what_all_its_entries_need() {
+    let net =
+        "from heads import HEADS\nclass Net:\n    def __init__(self):\n        self.head = HEADS[cfg.HEAD]()";
+    let heads = "START\n@HEADS.register('a')\nclass A:\n    def forward(self):\n        import scan_cuda\n\
+                 class B:\n    def forward(self):\n        BLANK\nHEADS.register('b', B)";
+    let own = heads.replace("START", "HEADS = Registry()");
+    decides("import scan_cuda", "pass", &[TRAIN, ("net.py", net), ("heads.py", &own)]);
+    let open = heads.replace("START", "BLANK").replace("        BLANK", "        import scan_cuda");
+    decides(
+        "HEADS = Registry()",
+        "from toolbox import HEADS",
+        &[TRAIN, ("net.py", net), ("heads.py", &open)],
+    );
+}
+
+#[test]
+fn a_yacs_default_holds_unless_the_runs_file_sets_another_value() {
+    let files = [
+        TRAIN,
+        (
+            "net.py",
+            "from lib.defaults import _C\nclass Net:\n    def __init__(self):\n        if not cfg.MODEL.DENSE:\n            import scan_cuda",
+        ),
+        ("lib/defaults.py", "_C = CN()\n_C.MODEL = CN()\n_C.MODEL.DENSE = False"),
+        ("own.yaml", "MODEL:\n  BLANK: True"),
+        ("README.md", "python train.py --config-file own.yaml"),
+    ];
+    decides("WIDE", "DENSE", &files);
+    let more = [("README.md", "python train.py --config-file $YOURS"), ("other.yaml", files[3].1)];
+    decides("WIDE", "DENSE", &[&files[..4], &more].concat());
+}
+
+#[test]
+fn a_record_of_the_error_is_no_fallback() {
+    let train = "import torch\ndef fast(x):\n    import scan_cuda\ntry:\n    y = fast(x)\nexcept Exception as error:\n    y = BLANK\nsave(y)";
+    decides("{'error': str(error)}", "plain(x)", &[("train.py", train)]);
+    decides("[]", "plain(x)", &[("train.py", train)]);
+}
