@@ -8,6 +8,7 @@ use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
 use super::syntax::{device_kind, has_word, last_name, string};
 use super::truth::Truth;
+use super::value::Value;
 use crate::rules::{self, fallbacks::Sides};
 
 /// Words in a condition that chooses between a fast path and a plain one.
@@ -104,6 +105,10 @@ impl<'a> Reader<'a> {
         if arms.iter().filter(|arm| arm.gate == Gate::Always).all(|arm| arm.aborts) {
             // The target's own way ends in an error, so the test is a demand and no fallback.
             rules::device::demand(self, &branch.test, self.demanded(&branch.test, &arms));
+            let mut later = arms[1..].iter().filter(|arm| !arm.aborts).filter_map(|arm| arm.test);
+            if let Some(probe) = later.find(|test| self.value(test) == Value::CudaProbe) {
+                rules::device::demand(self, probe, self.truth(probe));
+            }
             let tests = arms.iter().filter_map(|arm| arm.test?.as_compare_expr());
             let names: Vec<&Expr> = tests.flat_map(|test| &test.comparators).collect();
             if !self.text(&*branch.test).contains("cuda") {

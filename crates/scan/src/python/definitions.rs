@@ -174,6 +174,7 @@ impl<'a> Reader<'a> {
         let read = |reader: &mut Self| {
             class.decorator_list.iter().for_each(|decorator| reader.visit_expr(&decorator.expression));
             class.bases().iter().for_each(|base| reader.visit_expr(base));
+            rules::outdated::class(reader, class);
             reader.names.enter();
             reader.visit_body(&class.body);
             reader.names.leave();

@@ -44,6 +44,8 @@ pub enum Fact {
     DefaultTensorType,
     /// A `forward` method starts by moving its input, or a `collate_fn` moves the batch.
     MovesOwnInput,
+    /// A checkpoint holds the parsed options as an object.
+    PickledOptions,
     /// A library turns `Literal` annotations into checks.
     AnnotationsAreChecked,
     /// Data moves to the device if a flag of this name is on.

@@ -5,6 +5,7 @@ use portproof_model::scan::FindingKind::{Build, NvidiaLibrary};
 use portproof_model::scan::Impact::{Blocks, Guarded, Note};
 use ruff_text_size::TextRange;
 
+use super::versions::REMOVED;
 use super::{Example, Impacts, Rule, python};
 use crate::hit::{Hit, Tie};
 use crate::python::syntax::mentions;
@@ -107,6 +108,11 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
         None if names_cuda_build(text) => Hit::new(&CUDA_BUILD, range),
         None if matches!(name, "torch" | "pytorch" | "torchvision" | "torchaudio") => {
             old_torch(name, version, range, target)?
+        }
+        None if name == "timm" && is_pinned_below(version, (0, 4)) => {
+            let hit = Hit::new(&REMOVED, range)
+                .detail("This release of timm imports `torch._six`, which exists only in torch before 2.0.");
+            hit.remedy("Use timm 0.4.5 or later.")
         }
         None if PLATFORM_PACKAGES.contains(&name) => Hit::new(&PLATFORM, range),
         None => return None,

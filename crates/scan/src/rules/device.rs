@@ -15,7 +15,9 @@ use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::slot::Slot;
-use crate::python::syntax::{device_kind, elements, last_name, leading_text, mentions, string as literal};
+use crate::python::syntax::{
+    device_kind, elements, keyword, last_name, leading_text, mentions, string as literal,
+};
 use crate::python::truth::Truth;
 
 pub const RULES: &[&Rule] = &[&DEVICE, &CPU_FALLBACK, &SKIPPED_MOVE, &CLOSED_LIST, &PARSED, &DEMAND];
@@ -122,6 +124,7 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
         _ if slot.is_prose() || slot.callee().is_some_and(|callee| TAKE_A_KIND.contains(&callee)) => true,
         Slot::Called(_) => true,
         Slot::Listed if is_gone_through(reader, expr) => false,
+        Slot::Listed if is_a_choice(reader, expr) => true,
         Slot::Listed | Slot::Other => text == "cuda",
         _ if is_certain => false,
         _ if slot.callee().is_some_and(|callee| TAKE_TEXT.contains(&callee)) => true,
@@ -181,6 +184,12 @@ fn is_gone_through(reader: &Reader, name: &Expr) -> bool {
             && last_name(&repeat.target).is_some_and(holds_device)
             && !mentions(reader.text(repeat), &["available", "try:", "continue"])
     })
+}
+
+/// One of the values that an option accepts.
+fn is_a_choice(reader: &Reader, name: &Expr) -> bool {
+    let [.., Expr::Call(call), _] = reader.parents[..] else { return false };
+    keyword(call, "choices").is_some_and(|it| it.range().contains_range(name.range()))
 }
 
 /// All of `"cuda:%d" % index`, given its string.

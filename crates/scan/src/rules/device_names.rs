@@ -12,7 +12,7 @@ use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::facts::Fact;
-use crate::python::syntax::{elements, integer, last_name, mentions, method, string as literal};
+use crate::python::syntax::{device_kind, elements, integer, last_name, mentions, method, string as literal};
 
 pub const CLOSED_LIST: Rule = Rule {
     code: "device-list",
@@ -44,7 +44,9 @@ pub fn list(reader: &mut Reader, expr: &Expr) {
             let is_looked_up = reader.parents.last().is_some_and(|it| it.is_subscript_expr());
             (table.iter_keys().flatten().collect(), is_looked_up)
         }
-        _ => match elements(expr).filter(|names| names.iter().any(|name| literal(name) == Some("cuda"))) {
+        _ => match elements(expr)
+            .filter(|names| names.iter().any(|name| literal(name).and_then(device_kind) == Some("cuda")))
+        {
             Some(names) => {
                 let slot = reader.slot(expr);
                 (names.iter().collect(), slot.label() == Some("choices") || slot.callee() == Some("Choice"))
@@ -60,7 +62,7 @@ pub fn list(reader: &mut Reader, expr: &Expr) {
 }
 
 fn leaves_target_out(reader: &Reader, names: &[&Expr]) -> bool {
-    let has = |kind| names.iter().any(|name| literal(name) == Some(kind));
+    let has = |kind| names.iter().any(|name| literal(name).and_then(device_kind) == Some(kind));
     names.iter().all(|name| name.is_string_literal_expr())
         && has("cuda")
         && has("cpu")

@@ -24,7 +24,7 @@ pub const NCCL: Rule = Rule {
     kind: Distributed,
     impacts: Impacts::except_rocm(Blocks),
     reason: "NCCL joins NVIDIA GPUs and exists in no other build of torch. ROCm answers to the name with RCCL.",
-    remedy: "Run one process without a process group. For several, use `gloo` on CPUs or `xccl` on Intel GPUs.",
+    remedy: "Run one process without a process group, and skip each line that needs one: they are the `process-group` notes. Or use `gloo` on CPUs or `xccl` on Intel GPUs, and then the guarded code behind `is_initialized()` runs too.",
     example: python(
         "torch.distributed.init_process_group(\"nccl\")",
         "if world_size > 1:\n    torch.distributed.init_process_group(\"nccl\")",
@@ -37,7 +37,7 @@ pub const WRAPPER: Rule = Rule {
     kind: Distributed,
     impacts: Impacts([Some(Blocks), Some(Note), Some(Note), Some(Blocks)]),
     reason: "MPS has no collective operations, and the CPU takes no `device_ids`. Fewer processes also mean a smaller total batch.",
-    remedy: "Wrap the model only when there are several processes, and accumulate gradients to keep the batch size.",
+    remedy: "Wrap the model only when there are several processes, and do without its `.module`. Accumulate gradients to keep the batch size.",
     example: python(
         "model = nn.parallel.DistributedDataParallel(model, device_ids=[rank])",
         "if world_size > 1:\n    model = nn.parallel.DistributedDataParallel(model, device_ids=[rank])",

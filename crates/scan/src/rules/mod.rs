@@ -15,6 +15,7 @@ pub mod kernels;
 pub mod manifests;
 pub mod native;
 pub mod operators;
+pub mod outdated;
 pub mod precision;
 pub mod scripts;
 pub mod settings;
@@ -135,13 +136,14 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     translation::call(reader, call, name);
     system::call(reader, call, name);
     workers::call(reader, call, name);
-    versions::call(reader, expr, call, name);
+    versions::call(reader, expr, call);
+    outdated::call(reader, call, name);
     manifests::setup_call(reader, call, name);
 }
 
 pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     switches::name(reader, name);
-    if name.starts_with("torch") || name.starts_with("numpy.") {
+    if name.starts_with("torch") || name.starts_with("numpy.") || name.starts_with("PIL.") {
         device::name(reader, name);
         transfers::name(reader, expr, name);
         tensor_types::name(reader, expr, name);
@@ -183,7 +185,10 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
     match expr {
         Expr::Attribute(_) => api::attribute(reader, expr),
         Expr::BinOp(operation) => api::arithmetic(reader, operation),
-        Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => device_names::list(reader, expr),
+        Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => {
+            device_names::list(reader, expr);
+            outdated::checkpoint(reader, expr);
+        }
         Expr::Lambda(_) => workers::lambda(reader, expr),
         Expr::Subscript(item) => {
             system::subscript(reader, item);
@@ -216,6 +221,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
 /// `a if test else b`, with a test whose outcome is known. True if nothing inside needs a visit.
 pub fn choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth) -> bool {
     precision::choice(reader, choice, truth);
+    switches::choice(reader, choice);
     settings::choice(reader, expr, choice, truth) || fallbacks::choice(reader, choice, truth)
 }
 

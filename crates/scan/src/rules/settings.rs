@@ -131,10 +131,11 @@ pub(super) fn setting(
     }
 }
 
-/// An option of a command that selects CUDA kernels, or TF32.
+/// An option of a command that selects CUDA kernels, TF32 or a trainer's GPU.
 pub fn feature(key: &str, value: &str, range: TextRange, target: Target) -> Option<Hit> {
-    setting(&plain_key(key), value, key == "tf32", range, target)
-        .filter(|hit| hit.is(&FEATURE) || hit.is(&precision::TF32))
+    let names_gpu = key == "accelerator" && matches!(value, "gpu" | "cuda");
+    setting(&plain_key(key), value, key == "tf32" || names_gpu, range, target)
+        .filter(|hit| hit.is(&FEATURE) || hit.is(&precision::TF32) || names_gpu)
 }
 
 /// The default of an option that a script with Lightning's trainer offers.

@@ -1,8 +1,11 @@
 //! An option such as `--cuda` that is on by default, in front of moves that nothing else guards.
 
-use portproof_model::scan::Impact::Blocks;
-use ruff_python_ast::{CmpOp, Expr, ExprCall, StmtIf, UnaryOp};
+use std::iter::once;
 
+use portproof_model::scan::Impact::Blocks;
+use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprIf, StmtIf, UnaryOp};
+
+use super::fallbacks::named_device;
 use super::settings::{GPU_OPTION, is_gpu_option};
 use crate::formula::Scalar;
 use crate::hit::{Hit, When};
@@ -27,30 +30,62 @@ pub fn option(reader: &mut Reader, call: &ExprCall, name: &str, default: &Scalar
     let by_number = matches!(default, Scalar::Number(index) if *index >= 0.0).then_some(Asked::Number);
     for asked in by_truth.into_iter().chain(by_number) {
         let hit = Hit::new(&GPU_OPTION, call).impact(Blocks).when(When::Beside(trusted(name, asked)));
-        let hit =
-            hit.detail("Its default leads to `.cuda()` in a script that never asks whether there is a GPU.");
+        let hit = hit.detail("Its default leads to CUDA in a script that never asks whether there is a GPU.");
         reader
             .report(hit.remedy("Switch it off for the CPU. For the GPU, apply the fixes that need review."));
     }
 }
 
-pub fn branch(reader: &mut Reader, branch: &StmtIf) {
-    let mut calls = branch.body.iter().filter_map(value_of).filter_map(Expr::as_call_expr);
-    let (option, asked) = match &*branch.test {
+/// The option that `test` reads, and what it must be for the test to hold.
+fn asked_by(test: &Expr) -> Option<(&str, Asked)> {
+    let (option, asked) = match test {
         Expr::UnaryOp(negated) if negated.op == UnaryOp::Not => (&*negated.operand, Asked::False),
-        Expr::Compare(test) => match (&*test.ops, &*test.comparators) {
-            ([CmpOp::IsNot], [none]) if none.is_none_literal_expr() => (&*test.left, Asked::Number),
-            ([CmpOp::GtE], [least]) if integer(least) == Some(0) => (&*test.left, Asked::Number),
-            ([CmpOp::Gt | CmpOp::NotEq], [off]) if integer(off) == Some(-1) => (&*test.left, Asked::Number),
-            _ => return,
+        Expr::Compare(test) => match (&*test.left, &*test.ops, &*test.comparators) {
+            (Expr::Call(size), [CmpOp::Gt], [least]) if integer(least) == Some(0) => {
+                (size.arguments.args.first().filter(|_| last_name(&size.func) == Some("len"))?, Asked::True)
+            }
+            (option, [CmpOp::IsNot], [none]) if none.is_none_literal_expr() => (option, Asked::Number),
+            (option, [CmpOp::GtE], [least]) if integer(least) == Some(0) => (option, Asked::Number),
+            (option, [CmpOp::Gt | CmpOp::NotEq], [off]) if integer(off) == Some(-1) => {
+                (option, Asked::Number)
+            }
+            _ => return None,
         },
         test => (test, Asked::True),
     };
-    if let Some(option) = option.as_attribute_expr().filter(|it| is_switch(&it.attr))
-        && calls.any(|call| matches!(method(call), Some((_, "cuda"))))
-    {
-        reader.note_fact(trusted(&option.attr, asked));
+    option.as_attribute_expr().map(|it| (it.attr.as_str(), asked)).filter(|(name, _)| is_switch(name))
+}
+
+fn needs_cuda(reader: &Reader, value: &Expr) -> bool {
+    named_device(reader, value).is_some_and(|(_, kind)| kind == "cuda")
+        || value.as_call_expr().is_some_and(|call| {
+            matches!(method(call), Some((_, "cuda"))) || reader.names.is(&call.func, "torch.cuda.set_device")
+        })
+}
+
+/// `test` leads to `taken` if it holds, and else to `other`.
+fn note_arms<'e>(
+    reader: &mut Reader,
+    test: &Expr,
+    mut taken: impl Iterator<Item = &'e Expr>,
+    mut other: impl Iterator<Item = &'e Expr>,
+) {
+    let Some((option, asked)) = asked_by(test) else { return };
+    if taken.any(|it| needs_cuda(reader, it)) {
+        reader.note_fact(trusted(option, asked));
+    } else if asked != Asked::Number && other.any(|it| needs_cuda(reader, it)) {
+        reader.note_fact(trusted(option, if asked == Asked::True { Asked::False } else { Asked::True }));
     }
+}
+
+pub fn branch(reader: &mut Reader, branch: &StmtIf) {
+    let otherwise = branch.elif_else_clauses.first().filter(|it| it.test.is_none());
+    let other = otherwise.into_iter().flat_map(|it| &it.body).filter_map(value_of);
+    note_arms(reader, &branch.test, branch.body.iter().filter_map(value_of), other);
+}
+
+pub fn choice(reader: &mut Reader, choice: &ExprIf) {
+    note_arms(reader, &choice.test, once(&*choice.body), once(&*choice.orelse));
 }
 
 pub fn name(reader: &mut Reader, name: &str) {
@@ -59,10 +94,11 @@ pub fn name(reader: &mut Reader, name: &str) {
     }
 }
 
-/// `self.cuda = args.cuda` only hands the option on.
+/// `self.cuda = args.cuda` only hands the option on, and a list is what its text was parsed into.
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
     if target.as_attribute_expr().is_some_and(|it| is_switch(&it.attr))
         && !last_name(value).is_some_and(is_switch)
+        && !matches!(value, Expr::List(_) | Expr::ListComp(_))
     {
         reader.note_fact(Fact::GpuIsAskedFor);
     }

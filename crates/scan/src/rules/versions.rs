@@ -3,16 +3,12 @@
 use portproof_model::scan::FindingKind::Build;
 use portproof_model::scan::Impact::{Blocks, ChangesResults};
 use ruff_python_ast::{CmpOp, Expr, ExprCall};
-use ruff_text_size::Ranged;
 
 use super::{Impacts, Rule, python};
 use crate::formula::Scalar;
 use crate::hit::Hit;
 use crate::python::Reader;
-use crate::python::syntax::{
-    after_each, has_unpacking, integer, keyword, last_name, mentions, method, string,
-};
-use crate::python::value::Value;
+use crate::python::syntax::{integer, last_name, mentions, string};
 
 pub const RULES: &[&Rule] = &[&REMOVED, &FRAGILE_TEST, &CUDA_VERSION];
 
@@ -121,56 +117,8 @@ fn asks_for_first_series(reader: &Reader) -> bool {
     test.comparators.iter().all(|limit| matches!(Scalar::of(limit), Scalar::Number(it) if it <= 2.0))
 }
 
-pub fn call(reader: &mut Reader, expr: &Expr, call: &ExprCall, name: &str) {
-    if let Some((detail, remedy)) = outdated_form(reader, call, name) {
-        reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy));
-    }
-    minor_version(reader, expr, call);
-}
-
-/// For a name that still exists, but cannot be called like this: what has changed, and what to do.
-fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'static str, &'static str)> {
-    let lacks = |parameter, position| {
-        call.arguments.find_argument(parameter, position).is_none() && !has_unpacking(call)
-    };
-    Some(match name {
-        _ if name.starts_with("torch.optim.lr_scheduler.") && keyword(call, "verbose").is_some() => (
-            "Schedulers take `verbose` only in torch before 2.7.",
-            "Leave it out, and print `get_last_lr()`.",
-        ),
-        "torch.fft" => (
-            "`torch.fft` is a function only in torch before 1.8.",
-            "Use `torch.fft.fftn`, which returns complex tensors.",
-        ),
-        "torch.stft" if lacks("return_complex", 9) => (
-            "Since torch 2.0, `stft` of a real signal needs `return_complex`.",
-            "Pass `return_complex=True`, and `torch.view_as_real` for the old layout.",
-        ),
-        "numpy.fromstring" if lacks("sep", 3) => {
-            ("`fromstring` reads bytes only in NumPy before 2.3.", "Use `numpy.frombuffer`.")
-        }
-        "torch.load" if lacks("weights_only", usize::MAX) && loads_whole_model(reader, call) => (
-            "Since torch 2.6, `torch.load` refuses a whole pickled model by default.",
-            "If you trust the file, pass `weights_only=False`.",
-        ),
-        "" if matches!(method(call), Some((source, "next")) if reader.value(source) == Value::Loader && mentions(reader.text(source), &["iter"])) => {
-            ("A loader's iterator has `.next()` only in torch before 1.13.", "Use `next(iterator)`.")
-        }
-        _ => return None,
-    })
-}
-
-/// `model = torch.load(path)`, whose next mention is as in `model.eval()`.
-fn loads_whole_model(reader: &Reader, call: &ExprCall) -> bool {
-    reader.assignment_of(call).is_some_and(|assign| {
-        let next =
-            after_each(&reader.code()[assign.end().to_usize()..], reader.text(&assign.targets[0])).next();
-        next.is_some_and(|rest| [".eval(", ".train(", ".parameters("].iter().any(|it| rest.starts_with(it)))
-    })
-}
-
 /// `int(torch.__version__.split(".")[1])` reads the minor version and forgets the major.
-fn minor_version(reader: &mut Reader, expr: &Expr, call: &ExprCall) {
+pub fn call(reader: &mut Reader, expr: &Expr, call: &ExprCall) {
     let takes_minor =
         matches!(reader.parents.last(), Some(Expr::Subscript(item)) if integer(&item.slice) == Some(1));
     if takes_minor

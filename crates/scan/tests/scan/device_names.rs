@@ -86,3 +86,9 @@ fn a_test_that_is_handed_to_another_file_is_widened() {
     }
     check("Loader(pin_memory=torch.cuda.is_available())\nif shuffle:\n    x.to(device)");
 }
+
+#[test]
+fn the_choices_of_an_option_are_not_rewritten() {
+    let code = "import torch\nparser.add_argument('--device', choices=['cpu', 'cuda:0', 'cuda:1'])";
+    check(&format!("{code}  # -> device-list"));
+}

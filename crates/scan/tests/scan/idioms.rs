@@ -327,3 +327,43 @@ fn a_module_that_is_installed_alone_needs_the_helper_listed_too() {
         assert_eq!(fixes(&[manifest, ("net.py", "x.cuda()")]), [Some(safety)], "{manifest:?}");
     }
 }
+
+#[test]
+fn a_switch_that_leads_to_cuda_by_default_is_reported_in_any_form() {
+    for (option, code) in [
+        ("'--no_cuda', action='store_true'", "device = torch.device('cpu' if opt.no_cuda else 'cuda')"),
+        ("'--no_cuda', action='store_true'", "if opt.no_cuda:\n    pass\nelse:\n    net.cuda()"),
+        (
+            "'--gpu_ids', default='0'",
+            "opt.gpu_ids = []\nif len(opt.gpu_ids) > 0:\n    torch.cuda.set_device(opt.gpu_ids[0])",
+        ),
+    ] {
+        let is_reported = |more: &str| {
+            let script = format!("import torch\nparser.add_argument({option})\n{more}{code}");
+            crate::alarms(&crate::scan(&[("train.py", &script)]))
+                .contains(&"train.py:2 gpu-option".to_owned())
+        };
+        assert!(is_reported("") && !is_reported("found = torch.cuda.is_available()\n"), "{code}");
+    }
+}
+
+#[test]
+fn a_later_arm_may_be_the_one_that_demands_cuda() {
+    check(
+        "import os, sys, torch
+if 'RANK' in os.environ:
+    gpu = 1
+elif torch.cuda.is_available():  # -> cuda-demanded
+    gpu = 0
+else:
+    sys.exit(1)
+",
+    );
+}
+
+#[test]
+fn a_command_may_ask_a_trainer_for_a_gpu() {
+    let (line, target) = ("python train.py --accelerator=gpu", portproof_model::Target::Cpu);
+    crate::check_for(target, "run.sh", &format!("{line} # -> trainer-device"));
+    crate::check_for(portproof_model::Target::Mps, "run.sh", line);
+}

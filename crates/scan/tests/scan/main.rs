@@ -17,6 +17,7 @@ mod idioms;
 mod inheritance;
 mod invocations;
 mod notebooks;
+mod outdated;
 mod patches;
 mod properties;
 mod reference;

@@ -1,0 +1,131 @@
+//! Names that still exist in newer releases, but cannot be used in the old way.
+
+use ruff_python_ast::{Expr, ExprCall, Stmt, StmtClassDef};
+use ruff_text_size::Ranged;
+
+use super::versions::REMOVED;
+use crate::hit::{Hit, When};
+use crate::python::Reader;
+use crate::python::facts::Fact;
+use crate::python::syntax::{
+    after_each, has_unpacking, integer, keyword, last_name, mentions, method, string,
+};
+use crate::python::value::Value;
+
+const TRUST_THE_FILE: &str = "If you trust the file, pass `weights_only=False`.";
+
+pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    if let Some((detail, remedy)) = outdated_form(reader, call, name) {
+        reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy));
+    } else if name == "torch.load" && may_resume(reader, call) {
+        let hit = Hit::new(&REMOVED, call).when(When::Beside(Fact::PickledOptions)).remedy(TRUST_THE_FILE);
+        reader.report(hit.detail("This script's checkpoints hold its options, which `torch.load` refuses by default since torch 2.6."));
+    }
+}
+
+fn may_resume(reader: &Reader, call: &ExprCall) -> bool {
+    keyword(call, "weights_only").is_none()
+        && !has_unpacking(call)
+        && call
+            .arguments
+            .args
+            .first()
+            .is_some_and(|path| mentions(reader.text(path), &["resume", "ckp", "checkpoint"]))
+        && !mentions(reader.code(), &["safe_globals"])
+}
+
+/// `{"model": net.state_dict(), "args": args}`.
+pub fn checkpoint(reader: &mut Reader, expr: &Expr) {
+    let Some(entries) = expr.as_dict_expr() else { return };
+    let holds_options = entries
+        .iter_values()
+        .any(|it| it.is_name_expr() && matches!(last_name(it), Some("args" | "opt" | "opts")));
+    if holds_options && reader.text(expr).contains(".state_dict()") {
+        reader.note_fact(Fact::PickledOptions);
+    }
+}
+
+/// An autograd function that is made and called like a module.
+pub fn class(reader: &mut Reader, class: &StmtClassDef) {
+    let is_function = |base: &Expr| {
+        reader
+            .names
+            .qualified(base)
+            .is_some_and(|it| it.starts_with("torch.autograd") && it.ends_with(".Function"))
+    };
+    if !class.bases().iter().any(is_function) {
+        return;
+    }
+    let mut methods = class.body.iter().filter_map(Stmt::as_function_def_stmt);
+    let is_made = methods.clone().any(|it| &it.name == "__init__")
+        && !reader.code().contains(&format!("{}.apply", class.name))
+        || reader.code().contains(&format!("{}()(", class.name));
+    if is_made && methods.any(|it| &it.name == "forward" && it.decorator_list.is_empty()) {
+        let hit = Hit::new(&REMOVED, &class.name)
+            .detail("An instance of an autograd function can be called only in early releases of torch 1.");
+        reader.report(hit.remedy("Make `forward` and `backward` static, and call `apply`."));
+    }
+}
+
+/// For a name that still exists, but cannot be called like this: what has changed, and what to do.
+fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'static str, &'static str)> {
+    let lacks = |parameter, position| {
+        call.arguments.find_argument(parameter, position).is_none() && !has_unpacking(call)
+    };
+    Some(match name {
+        _ if name.starts_with("torch.optim.lr_scheduler.") && keyword(call, "verbose").is_some() => (
+            "Schedulers take `verbose` only in torch before 2.7.",
+            "Leave it out, and print `get_last_lr()`.",
+        ),
+        "torch.fft" => (
+            "`torch.fft` is a function only in torch before 1.8.",
+            "Use `torch.fft.fftn`, which returns complex tensors.",
+        ),
+        "torch.stft" if lacks("return_complex", 9) => (
+            "Since torch 2.0, `stft` of a real signal needs `return_complex`.",
+            "Pass `return_complex=True`, and `torch.view_as_real` for the old layout.",
+        ),
+        "numpy.fromstring" if lacks("sep", 3) || keyword(call, "sep").and_then(string) == Some("") => {
+            ("`fromstring` reads bytes only in NumPy before 2.3.", "Use `numpy.frombuffer`.")
+        }
+        "numpy.fromfile"
+            if keyword(call, "count").and_then(integer) == Some(1) && is_made_a_number(reader, call) =>
+        {
+            ("`int` takes an array of one element only in NumPy before 2.4.", "Take the element with `[0]`.")
+        }
+        "torchvision.transforms.ColorJitter.get_params" if is_taken_for_a_transform(reader, call) => (
+            "`get_params` returns a transform only in torchvision before 0.9.",
+            "Apply the order and the factors that it returns with `transforms.functional`.",
+        ),
+        "torch.load" if lacks("weights_only", usize::MAX) && loads_whole_model(reader, call) => {
+            ("Since torch 2.6, `torch.load` refuses a whole pickled model by default.", TRUST_THE_FILE)
+        }
+        "" if matches!(method(call), Some((source, "next")) if reader.value(source) == Value::Loader && mentions(reader.text(source), &["iter"])) => {
+            ("A loader's iterator has `.next()` only in torch before 1.13.", "Use `next(iterator)`.")
+        }
+        _ => return None,
+    })
+}
+
+/// `model = torch.load(path)`, whose next mention is as in `model.eval()`.
+fn loads_whole_model(reader: &Reader, call: &ExprCall) -> bool {
+    reader.assignment_of(call).is_some_and(|assign| {
+        let next =
+            after_each(&reader.code()[assign.end().to_usize()..], reader.text(&assign.targets[0])).next();
+        next.is_some_and(|rest| [".eval(", ".train(", ".parameters("].iter().any(|it| rest.starts_with(it)))
+    })
+}
+
+/// The variable that `call` is assigned to.
+fn variable<'a>(reader: &Reader<'a>, call: &ExprCall) -> Option<&'a str> {
+    Some(reader.assignment_of(call)?.targets[0].as_name_expr()?.id.as_str())
+}
+
+fn is_made_a_number(reader: &Reader, call: &ExprCall) -> bool {
+    variable(reader, call).is_some_and(|name| reader.code_around().contains(&format!("int({name})")))
+}
+
+fn is_taken_for_a_transform(reader: &Reader, call: &ExprCall) -> bool {
+    variable(reader, call)
+        .is_some_and(|name| after_each(reader.code(), name).any(|rest| rest.starts_with('(')))
+}

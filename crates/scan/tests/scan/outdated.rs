@@ -1,0 +1,57 @@
+//! Old ways of using names that still exist.
+
+use portproof_model::Target;
+
+use crate::{check, check_for};
+
+#[test]
+fn old_forms_of_calls() {
+    check(
+        "import numpy as np
+from PIL import Image
+from torchvision import transforms
+np.fromstring(data, dtype=np.uint8, sep='')  # -> removed-api
+np.fromstring(text, sep=',')
+width = np.fromfile(file, np.int32, count=1)  # -> removed-api
+magic = np.fromfile(file, np.float32, count=1)
+print(int(width), magic[0])
+jitter = transforms.ColorJitter.get_params(a, b, c, d)  # -> removed-api
+factors = transforms.ColorJitter.get_params(a, b, c, d)
+print(jitter(image), factors[0])
+image.resize(size, Image.ANTIALIAS)  # -> removed-api
+",
+    );
+}
+
+#[test]
+fn a_checkpoint_that_holds_the_options_needs_leave_to_load() {
+    let code = "import torch
+torch.save({'model': net.state_dict(), 'args': SAVED}, path)
+torch.load(args.resume, map_location='cpu')  #MARK
+torch.load(args.resume, map_location='cpu', weights_only=False)
+torch.load(args.features, map_location='cpu')
+";
+    check(&code.replace("SAVED", "args").replace("#MARK", "# -> removed-api"));
+    check(&code.replace("SAVED", "vars(args)"));
+}
+
+#[test]
+fn an_autograd_function_cannot_be_called_like_a_module() {
+    check(
+        "from torch.autograd import Function
+class Reverse(Function):  # -> removed-api
+    def __init__(self, weight): ...
+    def forward(self, x): ...
+class Round(Function):
+    def forward(self, x): ...
+Round.apply(Reverse(0.5)(x))
+",
+    );
+}
+
+#[test]
+fn an_old_timm_cannot_import_a_new_torch() {
+    check_for(Target::Mps, "requirements.txt", "timm==0.3.2 # -> removed-api");
+    check_for(Target::Mps, "requirements.txt", "timm==0.4.5");
+    check_for(Target::Mps, "requirements.txt", "timm>=0.3.2");
+}
