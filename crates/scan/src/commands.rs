@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::choices::{Choices, plain_key};
+use crate::choices::{Choices, MOST_VALUES, plain_key};
 use crate::files::Source;
 use crate::formula::Scalar;
 use crate::python::syntax::mentions;
@@ -13,12 +13,21 @@ use crate::python::syntax::mentions;
 /// Of a shell variable, which could otherwise double on every line.
 const LONGEST_VALUE: usize = 2_000;
 const MOST_ARGUMENTS: usize = 30;
-/// Commands of one shell script. One with more is a sweep, and its first runs stand for the rest.
-pub const MOST_IN_SCRIPT: usize = 40;
+const MOST_OF_A_SWEEP: usize = 40;
 
 /// One for each command that starts a program or names a file.
-pub fn read(source: &Source, most: usize) -> Vec<Choices> {
-    read_lines(source.lines().map(|(_, line)| line), Variables::default(), most)
+pub fn read(source: &Source) -> Vec<Choices> {
+    read_lines(source.lines().map(|(_, line)| line), Variables::default())
+}
+
+/// Of a sweep, commands at even steps stand for the rest, with the first for each script that it starts.
+pub fn thinned(commands: Vec<Choices>) -> Vec<Choices> {
+    let step = commands.len().div_ceil(MOST_OF_A_SWEEP).max(1);
+    let mut started = FxHashSet::default();
+    let is_kept = |(index, command): &(usize, Choices)| {
+        started.insert(command.cited.first().cloned()) | (index % step == 0)
+    };
+    commands.into_iter().enumerate().filter(is_kept).map(|(_, command)| command).collect()
 }
 
 /// The commands of a shell script that is started with `arguments`, which it takes by position or in a `case` for each option.
@@ -36,14 +45,10 @@ pub fn read_called(script: &Source, arguments: &[String]) -> Vec<Choices> {
     let mut variables = Variables::default();
     variables.take_arguments(arguments);
     let lines: Vec<&str> = script.lines().map(|(_, line)| line).collect();
-    read_lines(OPTION.replace_all(&lines.join("\n"), assignment).lines(), variables, MOST_IN_SCRIPT)
+    read_lines(OPTION.replace_all(&lines.join("\n"), assignment).lines(), variables)
 }
 
-fn read_lines<'a>(
-    lines: impl Iterator<Item = &'a str>,
-    mut variables: Variables,
-    most: usize,
-) -> Vec<Choices> {
+fn read_lines<'a>(lines: impl Iterator<Item = &'a str>, mut variables: Variables) -> Vec<Choices> {
     let mut commands = Vec::new();
     let mut joined = String::new();
     for line in lines.filter(|line| !line.trim_start().starts_with('#')) {
@@ -60,7 +65,7 @@ fn read_lines<'a>(
                 commands.extend(Some(settings_of(&command)).filter(|it| !it.is_empty()));
             }
         }
-        if commands.len() >= most {
+        if commands.len() >= MOST_VALUES {
             break;
         }
     }

@@ -1,10 +1,10 @@
 //! What a build script's extensions come to on a machine without CUDA.
 
 use super::File;
-use crate::files::{Format, ancestors, file_name, is_below, parent};
-use crate::hit::{Hit, Tie, When};
+use crate::files::{Format, file_name, is_below, parent};
+use crate::hit::{Tie, When};
 use crate::python::syntax::mentions;
-use crate::rules::kernels::{CALL, EXTENSION_BUILD, RUN_TIME_BUILD, beyond_translation};
+use crate::rules::kernels::EXTENSION_BUILD;
 use crate::rules::native::CpuCode;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,26 +33,6 @@ pub fn settle(files: &mut [File]) {
         let loads =
             files.iter_mut().flat_map(|file| &mut file.hits).filter(|hit| hit.when == When::LoadsOwnBuild);
         loads.for_each(|hit| hit.tie = hit.tie.min(Tie::Missing));
-    }
-}
-
-/// Whether ROCm cannot translate what `script` builds: the CUDA source in the nearest folder around it that has any.
-pub fn defies_translation(script: &File, files: &[File]) -> bool {
-    let folder = ancestors(&script.path).find(|folder| below(folder, files).any(File::is_cuda_code));
-    below(folder.unwrap_or_default(), files).any(|it| it.defies_translation() && !it.is_test())
-}
-
-/// Makes a need of each run-time build that ROCm cannot translate.
-pub fn settle_translation(files: &mut [File]) {
-    let is_build = |hit: &Hit| {
-        hit.is(&RUN_TIME_BUILD) && hit.impact.asks_for_action() && hit.when != When::LoadsOwnBuild
-    };
-    for index in 0..files.len() {
-        if files[index].hits.iter().any(is_build) && defies_translation(&files[index], files) {
-            let hits = files[index].hits.iter_mut();
-            let tied = hits.filter(|hit| is_build(hit) || hit.is(&CALL) && hit.when == When::HasCudaSource);
-            tied.for_each(|hit| *hit = beyond_translation(hit.clone()));
-        }
     }
 }
 

@@ -1,16 +1,15 @@
 //! Where settings choose what runs, finds the choices that need CUDA in most of the project's runs.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::File;
 use super::graph::{Graph, Node};
 use super::named::Names;
-use super::patterns;
 use super::runs::{Run, Standing};
+use super::{patterns, registries};
 use crate::choices::{MODEL_KEYS, Setting, is_choosing};
 use crate::files::is_yaml;
-use crate::python::facts::Word;
-use crate::python::outline::{BlockId, Export, Offer, TOP};
+use crate::python::outline::{Offer, TOP};
 use crate::python::syntax::mentions;
 
 /// Code that needs CUDA and is run because of a setting.
@@ -63,33 +62,8 @@ pub fn needy_choices(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<Chosen>
         .chain(winners(runs.iter().filter(has_say).filter_map(|run| names.vote(run)).collect()))
         .chain(filled.chosen.iter().cloned())
         .chain(names.folders.iter().flat_map(|folder| names.only_needy_in(folder)))
-        .chain(only_needy_entries(files, graph))
+        .chain(registries::needy_fetches(files, graph))
         .collect()
-}
-
-/// A fetch from one of the project's own registries needs CUDA if every entry does.
-fn only_needy_entries(files: &[File], graph: &Graph) -> Vec<Chosen> {
-    let placed = |list: fn(&File) -> &[(Word, BlockId)]| {
-        let own = files.iter().enumerate().filter(|(_, file)| !file.is_test());
-        own.flat_map(move |(index, file)| {
-            list(file).iter().map(move |&(name, block)| (name, graph.node(index, block)))
-        })
-    };
-    let mut needy: FxHashMap<Word, Option<Node>> = FxHashMap::default();
-    for (registry, entry) in placed(|file| &file.outline.registered) {
-        let first = needy.entry(registry).or_insert(Some(entry));
-        *first = first.filter(|_| graph.needs.to_train[entry]);
-    }
-    // One that is imported from an installed package has entries that cannot be seen.
-    let is_own = |registry: Word| {
-        let mut exports = files.iter().flat_map(|file| &file.outline.exports);
-        exports.any(|(name, export)| matches!(export, Export::Value) && Word::of(name) == registry)
-    };
-    let fetched = |(registry, from)| {
-        let to = (*needy.get(&registry)?).filter(|_| is_own(registry))?;
-        Some(Chosen { from: Some(from), to, value: String::new(), path: String::new() })
-    };
-    placed(|file| &file.outline.fetches).filter_map(fetched).collect()
 }
 
 /// Where the script's own runs settle the choice, no others have a say. Where the README's make it, the other

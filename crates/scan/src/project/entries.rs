@@ -24,8 +24,7 @@ const ONLY_APPLY: &[&str] = &["predict", "infer", "demo", "test", "eval", "sampl
 const PARTS_OF_A_JOB: &[&str] = &["util", "dataset", "dataload", "option", "config", "args"];
 
 /// Starts that make `…_training.py` a step before or after it.
-const CHORES: &[&str] =
-    &["create_", "clean_", "filter_", "format_", "prep", "make_", "convert_", "plot_", "split_"];
+const CHORES: &[&str] = &["create_", "clean_", "filter_", "format_", "prep", "make_", "convert_", "plot_"];
 
 impl Project {
     pub fn is_script(&self, index: usize) -> bool {

@@ -40,6 +40,8 @@ pub struct File {
     /// Of the bytes that the fixes were worked out for.
     pub checksum: Option<String>,
 
+    /// On ROCm: the files that native source includes, or how the names start of those that a script builds.
+    pub named_sources: Vec<String>,
     /// C or C++ that uses CUDA's libraries.
     pub calls_cuda: bool,
     pub cpu_code: native::CpuCode,
@@ -74,6 +76,7 @@ impl File {
             lines: 0,
             checksum: None,
 
+            named_sources: Vec::new(),
             calls_cuda: false,
             cpu_code: native::CpuCode::Nothing,
             operators: Operators::default(),
@@ -119,6 +122,9 @@ impl File {
         if matches!(files::file_name(&self.path), "setup.py" | "setup.cfg" | "pyproject.toml") {
             self.installed_modules = manifests::listed_modules(&source);
             self.declared = declared::read(&source);
+        }
+        if target == Target::Rocm {
+            self.named_sources = translation::named_sources(self.format, &source);
         }
         if self.format.is_python() {
             return self.read_python(folder, &source, target);
@@ -187,7 +193,7 @@ impl File {
                 native::cmake(source)
             }
             Format::Shell => {
-                self.choices = commands::read(source, commands::MOST_IN_SCRIPT);
+                self.choices = commands::thinned(commands::read(source));
                 self.outline.extensions = scripts::libraries(source);
                 scripts::script(source, target)
             }

@@ -19,10 +19,20 @@ pub type Node = usize;
 /// Choices inside one another, such as a model, its backbone and a layer of that.
 const DEEPEST_CHOICE: usize = 5;
 
-/// The methods that Python, torch or a library's trainer calls on every run, with no call in the project.
-#[rustfmt::skip]
+/// The methods that Python or torch calls on every run, with no call in the project.
 const HOOKS: &[&str] = &[
-    "__new__", "__init__", "__post_init__", "__call__", "__getitem__", "forward", "backward", "training_step",
+    "__new__",
+    "__init__",
+    "__post_init__",
+    "__call__",
+    "__getitem__",
+    "forward",
+    "backward",
+    "training_step",
+];
+/// Those that a library calls on the subclasses of its own classes.
+#[rustfmt::skip]
+const LIBRARY_HOOKS: &[&str] = &[
     "configure_optimizers", "train_step", "compute_loss", "forward_train", "extract_feat", "populate_modules",
     "get_outputs", "get_loss_dict", "configure", "message",
 ];
@@ -259,7 +269,9 @@ impl Graph {
             }
             for Definition { name, block, class, is_registered, .. } in &file.outline.definitions {
                 let is_used = self.is_used[self.node(index, *block)];
-                let is_hook = HOOKS.contains(&name.as_str());
+                let is_plain = |class| file.outline.lineage.plain.binary_search(&class).is_ok();
+                let is_hook = HOOKS.contains(&name.as_str())
+                    || LIBRARY_HOOKS.contains(&name.as_str()) && !class.is_some_and(is_plain);
                 match class {
                     Some(class) if is_hook || called.contains(name.as_str()) => {
                         edges.push(edge(*class, *block, Gate::Always))

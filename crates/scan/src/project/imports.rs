@@ -7,9 +7,9 @@ use portproof_model::Target;
 use rayon::prelude::*;
 use ruff_text_size::{TextRange, TextSize};
 
-use super::File;
 use super::builds::{self, Build};
 use super::modules::{Modules, Resolved, Symbol};
+use super::{File, translation};
 use crate::files::{Format, ends_in, file_name, parent};
 use crate::hit::{Hit, Tie, When};
 use crate::python::outline::{BlockId, Export, Gate, Outline, Reference, TOP, Usage};
@@ -114,7 +114,7 @@ impl<'a> Resolver<'a> {
                     file.build
                 }
             };
-            let own_tie = || tie_if(target == Target::Rocm && builds::defies_translation(file, files));
+            let own_tie = || tie_if(target == Target::Rocm && translation::is_defied_by(file, files));
             extensions.extend(
                 file.outline.extensions.iter().map(|name| (name.clone(), built_by(build(name), own_tie()))),
             );
@@ -271,7 +271,7 @@ impl<'a> Resolver<'a> {
             Symbol::Absent { package, .. } if self.plain_packages.contains(&package.as_str()) => return None,
             Symbol::Absent { name, .. } => (name.as_str(), true),
             Symbol::Compiled(file) if self.target == Target::Rocm => {
-                let defies = builds::defies_translation(&self.files[*file], self.files);
+                let defies = translation::is_defied_by(&self.files[*file], self.files);
                 return self
                     .undeclared
                     .map(|_| Foreign::Extension(if defies { Tie::Required } else { Tie::Missing }));

@@ -25,10 +25,12 @@ mod patterns;
 mod plugins;
 mod reach;
 mod readme;
+mod registries;
 mod requirements;
 mod route;
 mod runs;
 mod switched;
+mod translation;
 mod twins;
 mod widening;
 
@@ -97,7 +99,7 @@ impl Project {
         let skipped = [listing.skipped, findings::thin_notes(&mut files)].concat();
         builds::settle(&mut files);
         if target == Target::Rocm {
-            builds::settle_translation(&mut files);
+            translation::settle(&mut files);
         }
         let imports = Imports::resolve(&folder, &mut files, target);
         let mut readme = Readme::read(&folder);
@@ -161,7 +163,9 @@ fn drop_unmet_conditions(files: &mut [File]) {
         let traits = file.outline.traits;
         let is_module = file.format == Format::Python && !traits.has_main && !traits.does_work;
         file.hits.retain(|hit| match hit.when {
-            When::LoadersHaveWorkers => traits.starts_workers || has_workers && is_module,
+            When::LoadersHaveWorkers => {
+                traits.starts_workers || traits.starts_pool || has_workers && is_module
+            }
             When::NoCudaFunction => !has_cuda_function,
             When::HasCudaSource | When::LoadsOwnBuild => has_cuda_source,
             _ => true,

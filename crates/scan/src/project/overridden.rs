@@ -7,7 +7,7 @@ use ruff_text_size::TextSize;
 use super::Project;
 use super::imports::WHOLE;
 use crate::hit::When;
-use crate::python::outline::BlockId;
+use crate::python::outline::MAIN;
 
 /// Files that use one function, beyond which they are not read again.
 const MOST_USERS: usize = 20;
@@ -29,32 +29,26 @@ impl Project {
         }
     }
 
-    /// Every block that refers to the function must hold a call of it, or it may be called out of sight.
+    /// Only for a plain function whose every mention is a call. A class is made in too many other ways.
     fn is_always_given(&self, home: usize, at: TextSize) -> Option<bool> {
-        let definition = self.files[home].outline.outermost().rfind(|it| it.at < at)?;
-        let is_other = |&(file, from, _): &(usize, _, _)| {
-            from != WHOLE && !self.is_inside(file, from, home, definition.block)
-        };
-        let mut uses: Vec<_> =
-            self.uses_of(home, definition.block).filter(is_other).map(|it| (it.0, it.1)).collect();
+        let definition = self.files[home].outline.definitions.iter().rfind(|it| it.at < at)?;
+        let is_out_of_sight = definition.is_registered || self.graph.is_used[self.graph.node(home, WHOLE)];
+        let mut uses: Vec<_> = self.uses_of(home, definition.block).filter(|it| it.1 != WHOLE).collect();
         uses.sort_unstable();
-        uses.dedup();
+        let is_real =
+            |&(file, from, _): &(usize, _, _)| !self.files[file].is_test() && (file, from) != (home, MAIN);
         let users: Vec<_> = uses.chunk_by(|a, b| a.0 == b.0).collect();
-        (!definition.is_registered && (1..=MOST_USERS).contains(&users.len())).then_some(())?;
-        let signature = self.calls_in(home).signature_around(at)?;
-        Some(users.into_iter().all(|blocks| {
-            let calls = self.calls_in(blocks[0].0).to(signature);
-            calls.len() >= blocks.len() && calls.iter().all(|call| signature.is_given(call, at))
+        if definition.class.is_some()
+            || is_out_of_sight
+            || users.len() > MOST_USERS
+            || !uses.iter().any(is_real)
+        {
+            return None;
+        }
+        let signature = self.calls_in(home).signature_around(at).filter(|it| it.name == definition.name)?;
+        Some(users.into_iter().all(|mentions| {
+            let calls = self.calls_in(mentions[0].0).to(signature);
+            calls.len() == mentions.len() && calls.iter().all(|call| signature.is_given(call, at))
         }))
-    }
-
-    /// As the `Net` of `super(Net, self)` is.
-    fn is_inside(&self, file: usize, block: BlockId, home: usize, class: BlockId) -> bool {
-        file == home
-            && self.files[home]
-                .outline
-                .definitions
-                .iter()
-                .any(|it| (it.block, it.class) == (block, Some(class)))
     }
 }

@@ -81,7 +81,7 @@ fn lies_in(folder: &Path, path: &str) -> bool {
 }
 
 fn commands_in(page: &Source) -> Vec<Choices> {
-    [commands::read(page, MOST_VALUES), choices::of_placeholders(page), imports(page)].concat()
+    [commands::read(page), choices::of_placeholders(page), imports(page)].concat()
 }
 
 /// The project's own pages that the README links to for how to run it.

@@ -115,10 +115,8 @@ impl<'a> Reader<'a> {
 
     fn builds_extension(&self, statement: &Stmt) -> bool {
         let call = value_of(statement).and_then(Expr::as_call_expr);
-        call.and_then(|call| self.names.qualified(&call.func)).is_some_and(|name| {
-            name.contains("cpp_extension.")
-                || matches!(name.as_str(), "importlib.import_module" | "torch.ops.load_library")
-        })
+        call.and_then(|call| self.names.qualified(&call.func))
+            .is_some_and(|name| name.contains("cpp_extension.") || name == "importlib.import_module")
     }
 
     /// A call or two of CUDA, which may follow some lines that work out a number for it.
@@ -207,9 +205,14 @@ fn offers_a_result(attempt: &StmtTry, handler: &ExceptHandlerExceptHandler) -> b
         it.as_name_expr().is_some_and(|it| handler.name.as_ref().is_some_and(|name| name.id == it.id))
     };
     let is_empty = |it: &Expr| elements(it).is_some_and(|all| all.iter().all(Expr::is_literal_expr));
+    let does_work = |it: &Expr| {
+        let callee = it.as_call_expr().and_then(|call| last_name(&call.func)).unwrap_or("dict");
+        !matches!(callee, "dict" | "str" | "repr" | "format") && !mentions(callee, &["err", "fail", "result"])
+    };
     let computes = |statement: &&Stmt| {
-        value_of(statement)
-            .is_some_and(|it| !it.is_literal_expr() && !is_empty(it) && !any_over_expr(it, is_error))
+        value_of(statement).is_some_and(|it| {
+            !it.is_literal_expr() && !is_empty(it) && (does_work(it) || !any_over_expr(it, is_error))
+        })
     };
     let attempted: Vec<&str> = attempt.body.iter().flat_map(bound_names).collect();
     let returns = |body: &[Stmt]| body.last().filter(computes).is_some_and(Stmt::is_return_stmt);

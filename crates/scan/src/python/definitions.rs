@@ -10,7 +10,7 @@ use super::facts::Word;
 use super::names::Meaning;
 use super::outline::{Block, BlockId, Definition, Gate, MAIN};
 use super::reader::Deferred;
-use super::registries::registry_in;
+use super::registries::key_in;
 use super::syntax::{last_name, mentions, root, string};
 use super::truth::Truth;
 use super::value::Value;
@@ -41,8 +41,9 @@ impl<'a> Reader<'a> {
         // A registry may file `model.Net` under `Net`.
         let aliases =
             arguments.filter_map(string).filter_map(|it| it.rsplit('.').next()).map(str::to_owned).collect();
-        let registries = decorators.iter().filter_map(|it| registry_in(&it.expression));
-        self.outline.registered.extend(registries.map(|name| (Word::of(name), block)));
+        self.outline
+            .registered
+            .extend(decorators.iter().filter_map(|it| Some((key_in(&it.expression)?, block))));
         self.outline.definitions.push(Definition {
             name: name.to_string(),
             block,

@@ -17,6 +17,9 @@ use crate::rules;
 
 impl<'a> Reader<'a> {
     pub(super) fn expression(&mut self, expr: &'a Expr) {
+        if let Expr::Attribute(member) = expr {
+            self.note_delegation(member);
+        }
         match expr {
             Expr::Name(name) if name.ctx.is_store() => self.bind(&name.id, Meaning::Value(Value::Unknown)),
             Expr::Name(_) | Expr::Attribute(_) if root(expr).is_name_expr() => return self.dotted_name(expr),
@@ -52,7 +55,7 @@ impl<'a> Reader<'a> {
         self.outline.traits.extends_path |= name.as_ref().is_some_and(|name| name.starts_with("sys.path."));
         rules::call(self, expr, call, name.as_deref().unwrap_or_default());
         match method(call) {
-            Some((receiver, name)) => self.note_method_call(call, receiver, name),
+            Some((receiver, name)) => self.note_method_call(receiver, name),
             None => {
                 self.outline.traits.looks_up_names |=
                     matches!(last_name(&call.func), Some("globals" | "eval"))

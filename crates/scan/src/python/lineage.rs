@@ -1,15 +1,18 @@
 //! Notes the bases of classes, and the calls that lead into them.
 
-use ruff_python_ast::{Expr, ExprCall, StmtClassDef};
+use ruff_python_ast::{Expr, ExprAttribute, StmtClassDef};
 use ruff_text_size::Ranged;
 
 use super::Reader;
 use super::facts::Word;
 use super::outline::BlockId;
-use super::syntax::last_name;
+use super::syntax::{last_name, root};
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     pub(super) fn note_bases(&mut self, block: BlockId, class: &StmtClassDef) {
+        if class.bases().iter().all(|base| matches!(last_name(base), Some("Module" | "object"))) {
+            self.outline.lineage.plain.push(block);
+        }
         for base in class.bases() {
             match self.definition_named(base) {
                 Some(own) => self.outline.lineage.own_bases.push((block, own)),
@@ -18,7 +21,18 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn note_method_call(&mut self, call: &ExprCall, receiver: &Expr, name: &str) {
+    /// `super().forward` or `Base.forward`, called or not, in a class that has a `forward` of its own.
+    pub(super) fn note_delegation(&mut self, member: &'a ExprAttribute) {
+        let is_of_self = root(&member.value).as_name_expr().is_some_and(|it| it.id == "self");
+        // In the class's own body, not all of its methods are known yet.
+        if let Some(class) =
+            self.class.filter(|_| !is_of_self && (self.function.is_none() || self.has_method(&member.attr)))
+        {
+            self.outline.lineage.delegated.push((class, Word::of(&member.attr)));
+        }
+    }
+
+    pub(super) fn note_method_call(&mut self, receiver: &Expr, name: &str) {
         let own = self.own_method(receiver, name);
         let is_conditional = self.current().is_conditional;
         // A call of an abstract method is one of whatever takes its place.
@@ -29,9 +43,7 @@ impl Reader<'_> {
         let Some(class) = self.class else { return };
         let is_self = |expr: &Expr| expr.as_name_expr().is_some_and(|it| it.id == "self");
         let is_super = receiver.as_call_expr().is_some_and(|it| last_name(&it.func) == Some("super"));
-        if is_super || call.arguments.args.first().is_some_and(is_self) {
-            self.outline.lineage.delegated.push((class, Word::of(name)));
-        }
+
         if is_conditional && (is_super || own.is_none() && is_self(receiver)) {
             self.outline.lineage.inherited_calls.push((class, self.block, Word::of(name)));
         }

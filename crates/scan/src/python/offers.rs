@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
 
     /// `{…}[word]`, or `METHODS[word].config.build`, which takes that member of whichever module is chosen.
     pub(super) fn look_up(&mut self, item: &'a ExprSubscript) {
-        self.note_fetch(&item.value, &item.slice);
+        self.note_fetch(&item.value, &item.slice, item.ctx.is_store());
         let named = || self.tables.get(&self.definition_named(&item.value)?).copied();
         let Some(table) = item.value.is_dict_expr().then_some(&*item.value).or_else(named) else { return };
         let members = self.parents.iter().rev().map_while(|parent| parent.as_attribute_expr());

@@ -104,10 +104,19 @@ pub struct Lineage {
     pub own_bases: Vec<(BlockId, BlockId)>,
     /// Each class with the place where it names a base from elsewhere.
     pub imported_bases: Vec<(BlockId, TextSize)>,
-    /// The methods that a class calls as its base's, as in `super().forward(x)`.
+    /// The classes with no base but torch's `Module`, in order.
+    pub plain: Vec<BlockId>,
+    /// The methods that a class may take from its base though it has its own, as in `super().forward(x)`.
     pub delegated: Vec<(BlockId, Word)>,
     /// For each call under a condition of a method that the class lacks: the class, the calling block and the name.
     pub inherited_calls: Vec<(BlockId, BlockId, Word)>,
+}
+
+/// A registry, and the name of an entry where that is written out.
+#[derive(Debug, Clone, Copy)]
+pub struct Key {
+    pub registry: Word,
+    pub name: Option<Word>,
 }
 
 /// A place where a word chooses between blocks.
@@ -191,10 +200,10 @@ pub struct Outline {
     pub loaded_folders: Vec<String>,
     pub launches: Vec<Launch>,
     pub offers: Vec<Offer>,
-    /// What is entered in each registry, by that registry's name.
-    pub registered: Vec<(Word, BlockId)>,
-    /// The blocks that fetch an entry from a registry by a name from outside.
-    pub fetches: Vec<(Word, BlockId)>,
+    /// The blocks that are entered in a registry. The top stands for an entry that cannot be followed.
+    pub registered: Vec<(Key, BlockId)>,
+    /// The blocks that fetch an entry from one.
+    pub fetches: Vec<(Key, BlockId)>,
     /// The defaults of its command-line options.
     pub defaults: Choices,
     pub aliases: Vec<Alias>,
@@ -214,6 +223,8 @@ pub struct Traits {
     /// It names the target's device, or asks torch for whichever there is.
     pub selects_target: bool,
     pub starts_workers: bool,
+    /// A pool is taken to get only what this file defines.
+    pub starts_pool: bool,
     /// It finds its own definitions by name, with `globals()` or `eval`.
     pub looks_up_names: bool,
     /// Its extensions leave out their CUDA half where there is no CUDA.

@@ -1,16 +1,18 @@
 //! Registries, which classes enter under a name and code elsewhere fetches them from.
 
-use ruff_python_ast::{Expr, ExprCall};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 
 use super::Reader;
 use super::facts::Word;
-use super::outline::{Gate, Offer};
+use super::outline::{Gate, Key, Offer, TOP};
 use super::syntax::{last_name, method, string};
 
-/// The `HEADS` of `HEADS.register("wide")` or `registry.HEADS.register`.
-pub(super) fn registry_in(entering: &Expr) -> Option<&str> {
+/// Of `HEADS.register("wide")` or `registry.HEADS.register`.
+pub(super) fn key_in(entering: &Expr) -> Option<Key> {
     let function = entering.as_call_expr().map_or(entering, |call| &call.func).as_attribute_expr()?;
-    last_name(&function.value).filter(|_| function.attr.starts_with("register"))
+    let registry = last_name(&function.value).filter(|_| function.attr.starts_with("register"))?;
+    let name = entering.as_call_expr().and_then(|call| string(call.arguments.args.first()?));
+    Some(Key { registry: Word::of(registry), name: name.map(Word::of) })
 }
 
 impl<'a> Reader<'a> {
@@ -18,10 +20,12 @@ impl<'a> Reader<'a> {
     pub(super) fn note_registry_call(&mut self, expr: &'a Expr, call: &'a ExprCall) {
         if let Some(entry) = self.registered_by(call) {
             let arms = self.arms_for(vec![entry], "", Gate::Optional);
-            self.outline.registered.extend(registry_in(expr).map(|name| (Word::of(name), arms[0].1)));
+            self.outline.registered.extend(key_in(expr).map(|key| (key, arms[0].1)));
             self.offer(Offer { from: self.block, arms, ..Offer::default() });
         } else if let (Some((registry, "get")), [key]) = (method(call), &*call.arguments.args) {
-            self.note_fetch(registry, key);
+            self.note_fetch(registry, key, false);
+        } else if self.statement.is_some_and(Stmt::is_expr_stmt) {
+            self.outline.registered.extend(key_in(expr).map(|key| (key, TOP)));
         }
     }
 
@@ -31,10 +35,15 @@ impl<'a> Reader<'a> {
         string(name).filter(|_| is_filed).map(|name| (name, value))
     }
 
-    pub(super) fn note_fetch(&mut self, registry: &Expr, key: &Expr) {
-        let is_constant = |name: &&str| !name.contains(char::is_lowercase);
-        if let Some(name) = last_name(registry).filter(is_constant).filter(|_| !key.is_literal_expr()) {
-            self.outline.fetches.push((Word::of(name), self.block));
+    /// With `is_stored`, `HEADS[name] = …` makes an entry.
+    pub(super) fn note_fetch(&mut self, registry: &Expr, name: &Expr, is_stored: bool) {
+        let Some(registry) = last_name(registry).filter(|it| !it.contains(char::is_lowercase)) else {
+            return;
+        };
+        let key = Key { registry: Word::of(registry), name: string(name).map(Word::of) };
+        match is_stored {
+            true => self.outline.registered.push((key, TOP)),
+            false => self.outline.fetches.push((key, self.block)),
         }
     }
 }

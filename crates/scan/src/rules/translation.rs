@@ -10,7 +10,7 @@ use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::TextRange;
 
 use super::{Example, Impacts, Rule, python};
-use crate::files::Source;
+use crate::files::{Format, Source, file_name};
 use crate::hit::{Hit, Tie, When};
 use crate::python::Reader;
 use crate::python::slot::Slot;
@@ -59,11 +59,31 @@ fn is_ported(code: &str) -> bool {
 fn ptx_in(code: &str) -> impl Iterator<Item = usize> {
     static PTX: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
-            r#"(?-u:\b)(?:__)?asm(?:__)?\s*(?:(?:__)?volatile(?:__)?\s*)?\(\s*\\?"[^)]*?[a-z0-9]\.[a-z]"#,
+            r#"(?-u:\b)(?:__)?asm(?:__)?\s*(?:(?:__)?volatile(?:__)?\s*)?\((?:[\s\\]|//[^\n]*)*R?"[^)]*?[a-z0-9]\.[a-z]"#,
         )
         .expect("a valid pattern")
     });
     PTX.find_iter(code).map(|it| it.start())
+}
+
+/// The name of the file that an `#include` line names.
+fn included_by(line: &str) -> Option<&str> {
+    let path = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
+    path.split(['<', '>', '"']).nth(1).map(file_name)
+}
+
+/// The files that native source includes. For a build script, how the names of its `.cu` files start, up to any blank.
+pub fn named_sources(format: Format, source: &Source) -> Vec<String> {
+    if matches!(format, Format::CudaSource | Format::NativeSource) {
+        return source.lines().filter_map(|(_, line)| included_by(line)).map(str::to_owned).collect();
+    }
+    let code = source.code();
+    let ends = code.match_indices(".cu").filter(|(at, _)| code[at + 3..].starts_with(['"', '\'']));
+    let names = ends
+        .filter_map(|(at, _)| code[..at + 3].rsplit(['/', '"', '\'']).next()?.split(['{', '*', '%']).next());
+    // Inline source is in no file, which torch calls `cuda.cu`.
+    let inline = code.contains("load_inline").then_some("cuda.cu");
+    names.map(|it| it.trim_start_matches(".cu")).chain(inline).map(str::to_owned).collect()
 }
 
 /// The first obstacle of each kind in a native source file. One that is `Required` has no small remedy.
@@ -78,7 +98,7 @@ pub fn obstacles(source: &Source, is_cuda: bool) -> Vec<Hit> {
             code.find(|(range, line)| !line.starts_with(['*', '/']) && is_obstacle(line, *range))?;
         Some(Hit::new(&UNTRANSLATED, range).when(When::KernelIsNeeded))
     };
-    let includes = |line: &str, headers| line.starts_with("#include") && mentions(line, headers);
+    let includes = |line: &str, headers| included_by(line).is_some() && mentions(line, headers);
     let assembly: Vec<usize> = ptx_in(&source.text).collect();
     let holds_assembly =
         |range: TextRange| assembly.iter().any(|at| std::ops::Range::<usize>::from(range).contains(at));
@@ -122,7 +142,11 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         return;
     }
     let is_tested = || {
-        matches!(reader.slot(expr), Slot::Examined) || matches!(reader.parents.last(), Some(Expr::BoolOp(_)))
+        let is_joined = |chain: &Expr| chain.as_bool_op_expr().is_some_and(|it| it.op.is_and());
+        let is_shown = reader.parents.iter().any(|it| it.is_f_string_expr()) || reader.slot(expr).is_prose();
+        !is_shown
+            && (matches!(reader.slot(expr), Slot::Examined)
+                || reader.parents.last().copied().is_some_and(is_joined))
     };
     match name {
         "torch.version.cuda" if is_tested() && !is_ported(reader.code()) => {

@@ -45,7 +45,7 @@ fn a_method_for_nerfstudio_runs_the_model_that_its_settings_name() {
         (
             "lab/model.py",
             "import torch\nclass Settings:\n    _target: type = field(default_factory=lambda: NAME)\n\
-             class Splat:\n    def get_outputs(self):\n        import scan_cuda\nclass Plain:\n    pass",
+             class Splat(Model):\n    def get_outputs(self):\n        import scan_cuda\nclass Plain:\n    pass",
         ),
     ];
     assert!(needs_cuda_with(&[("NAME", "Splat")], &files));

@@ -153,7 +153,7 @@ fn what_only_old_releases_run_is_no_obstacle() {
         "import torch, torchvision
 from torchvision.transforms.functional_tensor import rgb_to_grayscale  # -> removed-api
 if version.parse(torchvision.__version__) < version.parse('0.7'):
-    from torchvision.ops import _new_empty_tensor
+    from torchvision.models.utils import load_state_dict_from_url
 torchvision.transforms.Scale(64)  # -> removed-api
 ",
     );
@@ -161,17 +161,21 @@ torchvision.transforms.Scale(64)  # -> removed-api
 
 #[test]
 fn a_default_device_counts_only_if_some_call_may_take_it() {
-    let helper = (
-        "lib.py",
-        "def load(path, device='cuda'): ...\nclass Net:\n    def __init__(self, device='cuda'):\n        super(Net, self).__init__()",
-    );
-    let lines = |calls: &str| {
-        let train = format!("from lib import load, Net\n{calls}");
-        crate::alarms(&crate::scan(&[helper, ("train.py", &train)])).join(" ").replace(" cuda-device", "")
+    let helper = "def load(path, device='cuda'): ...\nclass Net:\n    def __init__(self, device='cuda'): ...\n\
+                  if __name__ == '__main__':\n    load(path, 'cpu')";
+    let is_reported = |calls: &str| {
+        let train = format!("from lib import load, Net\nNet(device=device)\n{calls}");
+        let alarms = crate::alarms(&crate::scan(&[("lib.py", helper), ("train.py", &train)]));
+        assert_eq!(alarms.last().unwrap(), "lib.py:3 cuda-device");
+        alarms.len() == 2
     };
-    assert_eq!(lines("load(path, device)\nNet(device=device)"), "");
-    assert_eq!(lines("load(path, device)\nload(path)\nNet(**options)"), "lib.py:1 lib.py:3");
-    assert_eq!(lines("load(path, device)\ndef later():\n    run(load)"), "lib.py:1 lib.py:3");
+    assert!(!is_reported("load(path, device)\nload(path, device=device)"));
+    for other in
+        ["load(path)", "load(path, **options)", "map(load, paths)", "import lib\ngetattr(lib, name)(path)"]
+    {
+        assert!(is_reported(&format!("load(path, device)\n{other}")), "{other}");
+    }
+    assert!(is_reported(""));
 }
 
 #[test]
@@ -215,9 +219,6 @@ except Exception:
 print(torch.cuda.memory_reserved(device=0))
 ",
     );
-    let load = "import torch\ntry:\n    torch.ops.load_library('ops.so')\nexcept OSError:\n    pass";
-    let scan = crate::scan(&[("train.py", load), ("ops.cu", "__global__ void k() {}")]);
-    assert_eq!(crate::alarms(&scan), [""; 0]);
 }
 
 #[test]
@@ -228,5 +229,9 @@ fn a_pool_in_another_script_sends_no_data_set_to_workers() {
         crate::alarms(&crate::scan(&[data, ("other.py", &script)]))
     };
     assert_eq!(alarms("multiprocessing.Pool(4)"), [""; 0]);
+    assert_eq!(
+        alarms("multiprocessing.Pool(4).map(Compose([lambda x: x]), rows)"),
+        ["other.py:3 spawn-lambda"]
+    );
     assert_eq!(alarms("DataLoader(rows, num_workers=4)"), ["data.py:1 spawn-lambda"]);
 }

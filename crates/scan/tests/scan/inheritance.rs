@@ -26,7 +26,9 @@ fn a_replaced_kernel_is_needed_only_if_the_subclass_still_calls_it() {
         assert!(!needs(bases, "    def forward(self, x):\n        PLAIN"));
         assert!(needs(bases, "    def other(self, x):\n        PLAIN"));
         assert!(needs(bases, "    def forward(self, x):\n        return super().forward(x) + 1"));
-        assert!(needs(bases, "    def forward(self, x):\n        return Base.forward(self, x)"));
+        for call in ["Base.forward(self, x)", "checkpoint(super().forward, x)", "parent.forward(x)"] {
+            assert!(needs(bases, &format!("    def forward(self, x):\n        return {call}")), "{call}");
+        }
     }
 }
 
@@ -83,4 +85,6 @@ fn a_librarys_trainer_calls_its_hooks() {
         assert!(needs(base, &format!("    def {hook}(self, x):\n        KERNEL")), "{hook}");
     }
     assert!(!needs(base, "    def export(self, x):\n        KERNEL"));
+    let plain = format!("class Net(nn.Module):\n    def extract_feat(self, x):\n        {KERNEL}");
+    assert!(!needs_cuda_with(&[], &[TRAIN, ("net.py", &plain)]));
 }

@@ -30,7 +30,15 @@ fn ptx_requires_cuda_however_it_is_built() {
     let (loads, setup) = (format!("{LOAD}\nops.run(x)"), BUILD.replace("NAME", "ops"));
     for files in [
         &[("train.py", loads.as_str()), ("k.cu", PTX)][..],
-        &[("train.py", &loads), ("k.cu", PLAIN), ("fast.h", PTX)],
+        &[
+            ("net/train.py", &loads),
+            ("net/other.cu", PLAIN),
+            ("src/k.cu", "#include \"fast.h\""),
+            ("include/fast.h", PTX),
+        ],
+        &[("train.py", &loads), ("k.cu", "#define EXP asm volatile( \\\n  \"ex2.approx.f32 %0, %1;\")")],
+        &[("train.py", &loads), ("k.cu", "asm volatile(  // fast\n  R\"(ex2.approx.f32 %0, %1;)\");")],
+        &[("train.py", &loads), ("k.cu", "# include <mma.h>")],
         &[("train.py", &loads), ("k.cu", "#include <cutlass/gemm.h>")],
         &[("train.py", "import torch, ops\nops.run(x)"), ("setup.py", &setup), ("k.cu", PTX)],
         &[("train.py", &inline)],
@@ -62,6 +70,17 @@ fn ptx_holds_back_only_its_own_extension() {
 }
 
 #[test]
+fn ptx_in_a_file_that_is_not_built_holds_nothing_back() {
+    let inline =
+        "from torch.utils.cpp_extension import load_inline\nload_inline('ops', '', cuda_sources=source)";
+    for train in [LOAD, inline] {
+        let files =
+            [("train.py", &*format!("{train}\nrun()")), ("k.cu", PLAIN), ("fast.cu", PTX), ("fast.h", PTX)];
+        assert_eq!(scan_for(Rocm, &files).route, PortableWithChanges);
+    }
+}
+
+#[test]
 fn small_obstacles_to_translation_are_named() {
     let kernel = "#include <device_launch_parameters.h> // # -> not-translated\n\
                   v += __shfl_down_sync(0xffffffff, v, 1); // # -> not-translated\n\
@@ -81,7 +100,7 @@ os.environ['CUDA_VISIBLE_DEVICES'] = '2,3'  # -> nvidia-test
 os.environ['CUDA_VISIBLE_DEVICES'] = '0,1'
 device = 'cuda' if torch.version.cuda is not None else 'cpu'  # -> nvidia-test
 wide = torch.version.cuda and torch.cuda.is_bf16_supported()  # -> nvidia-test
-print(torch.version.cuda)
+print(torch.version.cuda or 'none')
 assert not (a.is_cuda or b.is_cuda)
 torch.nn.attention.sdpa_kernel(SDPBackend.CUDNN_ATTENTION)  # -> nvidia-test
 ";

@@ -159,6 +159,15 @@ fn a_fetch_from_a_registry_needs_what_all_its_entries_need() {
                  class B:\n    def forward(self):\n        BLANK\nHEADS.register('b', B)";
     let own = heads.replace("START", "HEADS = Registry()");
     decides("import scan_cuda", "pass", &[TRAIN, ("net.py", net), ("heads.py", &own)]);
+    for more in ["HEADS['c'] = C", "HEADS.register_module(module=C)"] {
+        decides(
+            "",
+            more,
+            &[TRAIN, ("net.py", net), ("heads.py", &(own.replace("BLANK", "import scan_cuda") + "\nBLANK"))],
+        );
+    }
+    let by_name = net.replace("cfg.HEAD", "'BLANK'");
+    decides("a", "b", &[TRAIN, ("net.py", &by_name), ("heads.py", &own.replace("BLANK", "pass"))]);
     let open = heads.replace("START", "BLANK").replace("        BLANK", "        import scan_cuda");
     decides(
         "HEADS = Registry()",
@@ -188,5 +197,12 @@ fn a_yacs_default_holds_unless_the_runs_file_sets_another_value() {
 fn a_record_of_the_error_is_no_fallback() {
     let train = "import torch\ndef fast(x):\n    import scan_cuda\ntry:\n    y = fast(x)\nexcept Exception as error:\n    y = BLANK\nsave(y)";
     decides("{'error': str(error)}", "plain(x)", &[("train.py", train)]);
-    decides("[]", "plain(x)", &[("train.py", train)]);
+    decides("[]", "plain(x, why=error)", &[("train.py", train)]);
+}
+
+#[test]
+fn all_parts_of_a_sweep_have_their_say() {
+    let train = "import torch\nif __name__ == '__main__':\n    if args.model == 'wide':\n        import scan_cuda\n    else:\n        plain()";
+    let sweep = "python train.py --model plain\n".repeat(45) + &"python train.py --model BLANK\n".repeat(80);
+    decides("wide", "plain", &[("train.py", train), ("sweep.sh", &sweep)]);
 }
