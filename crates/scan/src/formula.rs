@@ -68,6 +68,8 @@ impl Scalar {
         match self {
             Self::Flag(flag) => Some(f64::from(*flag)),
             Self::Number(number) => Some(*number),
+            // A command's `1` is the text that the code reads from its environment.
+            Self::Text(text) => text.parse().ok(),
             _ => None,
         }
     }

@@ -111,7 +111,7 @@ impl<'a> Walker<'a> {
 /// `settings.get("key", default)` and `getattr(settings, "key", default)`.
 fn look_up(call: &ExprCall) -> Option<Formula> {
     let arguments = match (method(call), last_name(&call.func)) {
-        (Some((_, "get")), _) => &call.arguments.args[..],
+        (Some((_, "get" | "getenv")), _) => &call.arguments.args[..],
         (None, Some("getattr")) => call.arguments.args.get(1..)?,
         _ => return None,
     };

@@ -80,7 +80,7 @@ impl<'a> Reader<'a> {
         }
         self.note_result(block, function);
         self.note_parameters(function);
-        self.note_variables(function);
+        self.note_configuration(function);
         let only_raises = matches!(function.body.as_slice(), [Stmt::Raise(_)]);
         match self.class {
             Some(class) => {

@@ -32,6 +32,7 @@ impl<'a> Reader<'a> {
             "add_argument" => self.note_option(call),
             "option" if name == Some("click.option") => self.note_option(call),
             "set_defaults" => self.note_defaults(call),
+            _ if matches!(name, Some("os.getenv" | "os.environ.get")) => self.note_variable(call),
             "instantiate" | "LightningCLI" => self.note_loader(call, ""),
             _ if name.is_some_and(|name| LOCATORS.contains(&name)) => self.note_loader(call, ""),
             "spec_from_file_location" | "load_source" | "SourceFileLoader" | "run_path" => {

@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Sacred makes options of the variables in a function that is marked as `@experiment.config`.
-    pub(super) fn note_variables(&mut self, function: &StmtFunctionDef) {
+    pub(super) fn note_configuration(&mut self, function: &StmtFunctionDef) {
         let is_mark = |it: &Expr| it.is_attribute_expr() && last_name(it) == Some("config");
         let is_marked = function.decorator_list.iter().any(|it| is_mark(&it.expression));
         for assign in function.body.iter().filter_map(Stmt::as_assign_stmt).filter(|_| is_marked) {
@@ -104,6 +104,13 @@ impl<'a> Reader<'a> {
         if let Some(key) = target.as_attribute_expr().filter(|_| is_node && !value.is_call_expr()) {
             self.outline.defaults.give(&key.attr, Scalar::of(value));
             self.outline.traits.has_node_defaults = true;
+        }
+    }
+
+    /// An environment variable that is read with a default is an option like any other.
+    pub(super) fn note_variable(&mut self, call: &ExprCall) {
+        if let [name, default] = &*call.arguments.args {
+            string(name).into_iter().for_each(|name| self.note_default(name, default));
         }
     }
 

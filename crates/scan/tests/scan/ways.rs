@@ -123,6 +123,20 @@ fn data_classes_and_sacred_give_defaults() {
 }
 
 #[test]
+fn an_environment_variable_has_its_default_unless_the_command_sets_it() {
+    let train = "import os, torch\nif __name__ == '__main__':\n    if os.getenv('WIDE', 'BLANK') == '1':\n        import scan_cuda";
+    decides("1", "0", &[("train.py", train)]);
+    decides(
+        "1",
+        "0",
+        &[("train.py", &train.replace("BLANK", "0")), ("README.md", "WIDE=BLANK python train.py")],
+    );
+    let net = "class Net:\n    def __init__(self):\n        HEADS[os.environ.get('MODEL', 'BLANK')]()\n\
+               class Fast:\n    def forward(self):\n        import scan_cuda\nHEADS.register('wide', Fast)";
+    decides("wide", "plain", &[TRAIN, ("net.py", net)]);
+}
+
+#[test]
 fn chores_and_inference_are_no_training() {
     let (plain, needy) = ("import torch\nrun()", "import torch, scan_cuda\nrun()");
     for (other, is_training) in [
