@@ -40,6 +40,9 @@ pub enum Fact {
     TrainerMovesBatches,
     DataParallel,
     DistributedDataParallel,
+    /// A sampler asks the process group for its share of the data.
+    SamplerAsksGroup,
+    ProcessGroup,
     /// New tensors are made on the GPU, if only where CUDA is found.
     DefaultTensorType,
     /// A `forward` method starts by moving its input, or a `collate_fn` moves the batch.
@@ -69,6 +72,7 @@ impl Fact {
         match self {
             Self::WideSample(_) | Self::TrainerMovesBatches => Some(Self::OwnCollation),
             Self::DataParallel => Some(Self::MovesOwnInput),
+            Self::SamplerAsksGroup => Some(Self::ProcessGroup),
             Self::TrustedSwitch(..) => Some(Self::GpuIsAskedFor),
             _ => None,
         }

@@ -106,7 +106,9 @@ impl<'a> Reader<'a> {
         // `import_module(args.model)` loads the option's default unless told otherwise.
         let variable = argument.as_bin_op_expr().map_or(argument, |sum| &*sum.right);
         if let Some(default) = last_name(variable).and_then(|name| self.option_defaults.get(name)).copied() {
-            self.refer(&format!("{start}{default}"), Usage::Import, call.range());
+            for usage in [Usage::Import, Usage::Mention] {
+                self.refer(&format!("{start}{default}"), usage, call.range());
+            }
         }
     }
 

@@ -112,7 +112,7 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
         None if name == "timm" && is_pinned_below(version, (0, 4)) => {
             let hit = Hit::new(&REMOVED, range)
                 .detail("This release of timm imports `torch._six`, which exists only in torch before 2.0.");
-            hit.remedy("Use timm 0.4.5 or later.")
+            hit.remedy("Use a recent timm.")
         }
         None if PLATFORM_PACKAGES.contains(&name) => Hit::new(&PLATFORM, range),
         None => return None,

@@ -115,7 +115,8 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
     let label = slot.label().unwrap_or_default();
     let is_certain = mentions(label, &["dev", "map_location", "gpu"])
         || matches!(slot.callee(), Some("device" | "to" | "set_default_device" | "Generator" | "to_empty"))
-        || is_option("dev");
+        || is_option("dev")
+        || is_option("gpu_type");
     if matches!(slot.callee(), Some("custom_fwd" | "custom_bwd")) {
         let edit = Edit::replace(expr, format!("{HELPER}.kind()"));
         return reader.report(Hit::new(&precision::AUTOCAST, expr).impact(Note).fix(Safe, [edit]));

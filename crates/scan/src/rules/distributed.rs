@@ -11,7 +11,7 @@ use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::slot::Slot;
-use crate::python::syntax::{self, keyword};
+use crate::python::syntax::{self, has_unpacking, keyword};
 use crate::python::truth::Truth;
 use crate::python::value::Value;
 
@@ -80,7 +80,23 @@ const UNWRAPPED: Rule = Rule {
     ),
 };
 
+/// The functions of torch and of libraries that may start a process group.
+const GROUP_STARTERS: &[&str] = &[
+    "init_process_group",
+    "init_device_mesh",
+    "init_dist",
+    "launch",
+    "Accelerator",
+    "Trainer",
+    "Fabric",
+    "LightningCLI",
+];
+
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    let callee = name.rsplit('.').next().unwrap_or_default();
+    if GROUP_STARTERS.contains(&callee) || name.starts_with("deepspeed.") {
+        reader.note_fact(Fact::ProcessGroup);
+    }
     match name.strip_prefix("torch.").and_then(|name| name.rsplit('.').next()) {
         Some("DistributedDataParallel") => {
             reader.note_fact(Fact::DistributedDataParallel);
@@ -111,6 +127,17 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             reader.report(Hit::new(&WRAPPER, call));
         }
         Some("DistributedSampler") if call.arguments.find_argument("num_replicas", 1).is_none() => {
+            if !reader.current().is_conditional
+                && !has_unpacking(call)
+                && !reader.code_around().contains("world_size")
+            {
+                reader.note_fact(Fact::SamplerAsksGroup);
+                let hit =
+                    Hit::new(&COLLECTIVE, call).impact(Blocks).when(When::Beside(Fact::SamplerAsksGroup));
+                let hit =
+                    hit.detail("This script starts no process group here, so the sampler raises an error.");
+                reader.report(hit.remedy("Pass `num_replicas=1` and `rank=0`, or use a plain sampler."));
+            }
             reader.report(Hit::new(&COLLECTIVE, call));
         }
         Some("spawn") => {

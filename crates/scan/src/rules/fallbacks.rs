@@ -107,10 +107,10 @@ fn best() -> String {
     format!("{HELPER}.best()")
 }
 
-/// The best device in place of `cpu`. A variable that holds the test may come to mean any GPU, and then the other arm must too.
-fn any_device(test: &Expr, cpu: &Expr, cuda: &Expr) -> Vec<Edit> {
+/// The best device in place of `cpu`. Where the test `may_widen` to any GPU, the other arm must suit any GPU too.
+fn any_device(may_widen: bool, cpu: &Expr, cuda: &Expr) -> Vec<Edit> {
     let is_picked = cuda.as_call_expr().is_some_and(|it| last_name(&it.func) != Some("format"));
-    let wrapped = wrap(cuda, "pick").into_iter().filter(|_| !test.is_call_expr() && !is_picked);
+    let wrapped = wrap(cuda, "pick").into_iter().filter(|_| may_widen && !is_picked);
     wrapped.chain([Edit::replace(cpu, best())]).collect()
 }
 
@@ -201,8 +201,11 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
         reader.report(hit.remedy("Use the device's own type."));
     } else if reader.value(&choice.test) == Value::CudaProbe {
         let is_bare = literal(skipped) == Some("cuda") && taken.is_string_literal_expr();
-        let edits =
-            if is_bare { vec![Edit::replace(choice, best())] } else { any_device(&choice.test, cpu, cuda) };
+        let edits = if is_bare {
+            vec![Edit::replace(choice, best())]
+        } else {
+            any_device(!choice.test.is_call_expr(), cpu, cuda)
+        };
         reader.report(hit.fix(Safe, edits));
     } else {
         // The test may ask for the CPU, as `--no-cuda` does, so that arm must stay.
@@ -235,7 +238,8 @@ pub fn look_up(reader: &mut Reader, item: &ExprSubscript) {
         // Any other test may ask for the CPU.
         let number = item.slice.as_call_expr().filter(|call| last_name(&call.func) == Some("int"));
         let test = number.and_then(|call| call.arguments.args.first()).unwrap_or(&item.slice);
-        let edit = (reader.value(test) == Value::CudaProbe).then(|| any_device(test, cpu, cuda));
+        let edit =
+            (reader.value(test) == Value::CudaProbe).then(|| any_device(!test.is_call_expr(), cpu, cuda));
         reader.report(Hit::new(&CPU_FALLBACK, item).fix(Safe, edit.unwrap_or_default()));
     }
 }
@@ -252,13 +256,15 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     let is_plain = reader.value(&branch.test) == Value::CudaProbe
         && matches!(&branch.elif_else_clauses[..], [only] if only.test.is_none() && only.start() < last.start());
     let hit = Hit::new(&CPU_FALLBACK, branch);
+    // It is widened for a variable that holds it, or for whatever else its arms do.
+    let may_widen = !branch.test.is_call_expr() || statements_in(branch).count() > 2;
     let hit =
-        if is_plain { hit.fix(Safe, any_device(&branch.test, last, cuda)) } else { hit.fixed_from_within() };
+        if is_plain { hit.fix(Safe, any_device(may_widen, last, cuda)) } else { hit.fixed_from_within() };
     reader.report_if(kind != PICKED, hit);
     // The other arm finds the target's device, now or once it is fixed, so this one strands nothing.
     let named = reader.hits.iter_mut().rev().find(|hit| hit.is(&DEVICE) && hit.range.start() == cuda.start());
     named
         .into_iter()
-        .filter(|_| is_plain || kind == PICKED)
+        .filter(|hit| (is_plain || kind == PICKED) && reader.outline.blocks[hit.block as usize].is_gated)
         .for_each(|hit| (hit.impact, hit.fix) = (Guarded, None));
 }

@@ -77,6 +77,9 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
             "Schedulers take `verbose` only in torch before 2.7.",
             "Leave it out, and print `get_last_lr()`.",
         ),
+        "torch.backends.mps.empty_cache" => {
+            ("No release of torch has this function.", "Use `torch.mps.empty_cache`.")
+        }
         "torch.fft" => (
             "`torch.fft` is a function only in torch before 1.8.",
             "Use `torch.fft.fftn`, which returns complex tensors.",

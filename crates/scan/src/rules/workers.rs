@@ -113,6 +113,9 @@ pub fn lambda(reader: &mut Reader, expr: &Expr) {
     };
     let is_sent =
         matches!(slot.label(), Some("collate_fn" | "worker_init_fn" | "transform" | "target_transform"))
+            || slot.label() == Some("target")
+                && slot.callee() == Some("Process")
+                && !syntax::mentions(reader.code(), &["fork\"", "fork'"])
             || slot.callee() == Some("Lambda") && !is_inside("Sequential")
             || matches!(slot, Slot::Listed) && is_inside("Compose");
     let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")

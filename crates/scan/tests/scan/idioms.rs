@@ -367,3 +367,35 @@ fn a_command_may_ask_a_trainer_for_a_gpu() {
     crate::check_for(target, "run.sh", &format!("{line} # -> trainer-device"));
     crate::check_for(portproof_model::Target::Mps, "run.sh", line);
 }
+
+#[test]
+fn a_distributed_sampler_needs_a_group_that_the_target_starts() {
+    let code = "import os, torch\nSTART\ntorch.utils.data.DistributedSampler(rows)";
+    let start = "torch.distributed.init_process_group('gloo')";
+    check(&code.replace("START", start));
+    check(
+        &(code.replace("START", &format!("if 'RANK' in os.environ:\n    {start}")) + "  # -> process-group"),
+    );
+    check("import torch\nif args.split:\n    torch.utils.data.DistributedSampler(rows)");
+}
+
+#[test]
+fn a_forked_process_may_run_a_nested_function() {
+    check(
+        "def main():\n    def work(): ...\n    multiprocessing.get_context('fork').Process(target=work)\nimport multiprocessing",
+    );
+}
+
+#[test]
+fn slips_that_show_only_on_a_mac() {
+    check(
+        "import torch, multiprocessing
+parser.add_argument('--gpu_type', default='cuda')  # -> cuda-device
+def main():
+    def work(): ...
+    multiprocessing.Process(target=work)  # -> spawn-lambda
+    threading.Thread(target=work)
+    torch.backends.mps.empty_cache()  # -> removed-api
+",
+    );
+}

@@ -424,3 +424,30 @@ fn a_loop_over_the_gpus_sets_no_switch() {
     let (before, after) = ("if args.cuda:\n    net.cuda()", "if args.cuda:\n    net.to(pd.pick())");
     crate::patches::check(true, &[(&format!("{before}\n{rest}"), &format!("{after}\n{rest}"))]);
 }
+
+#[test]
+fn a_widened_test_leaves_no_cuda_device_behind_it() {
+    let code = "if torch.cuda.is_available():\n    dev = torch.device('cuda')\n    opt.cuda = True\n\
+                else:\n    dev = torch.device('cpu')\n    opt.cuda = False\nif opt.cuda:\n    model.cuda()";
+    let patched = "if pd.is_available():\n    dev = torch.device(pd.pick('cuda'))\n    opt.cuda = True\n\
+                   else:\n    dev = torch.device(pd.best())\n    opt.cuda = False\nif opt.cuda:\n    model.to(pd.pick())";
+    check(true, &[(code, patched)]);
+    crate::check(
+        "import torch, portproof_device\nif portproof_device.is_available():\n    dev = torch.device('cuda')  # -> cuda-device\n\
+         else:\n    dev = torch.device(portproof_device.best())",
+    );
+}
+
+#[test]
+fn moves_in_a_module_that_an_options_default_loads_are_patched_with_the_rest() {
+    let folder = project(&[
+        (
+            "train.py",
+            "import importlib, torch\np.add_argument('--model', default='net')\nimportlib.import_module(args.model).loss(x.cuda())",
+        ),
+        ("net.py", "def loss(x):\n    if x.is_cuda:\n        eye = eye.cuda()"),
+    ]);
+    let scan = scan_folder(&folder);
+    let moves = scan.findings.iter().filter(|it| it.path == "net.py" && it.code == "cuda-transfer");
+    assert_eq!(moves.map(|it| it.fix).collect::<Vec<_>>(), [Some(FixSafety::NeedsReview)]);
+}
