@@ -140,6 +140,21 @@ impl<'a> Reader<'a> {
         value.is_some_and(|value| mentions(self.text(value), &["cuda", "nvidia-smi", "nvcc"]))
     }
 
+    /// `ops = MissingModule()` in place of an import that failed puts the error off, and is no fallback.
+    pub(super) fn stands_in_for_import(&self, target: &Expr, value: &Expr) -> bool {
+        let maker = value.as_call_expr().and_then(|call| last_name(&call.func));
+        let is_imported = || {
+            target
+                .as_name_expr()
+                .and_then(|it| self.names.get(&it.id))
+                .is_some_and(|it| matches!(it.meaning, Meaning::Import(_)))
+        };
+        target.is_name_expr()
+            && maker.is_some_and(|it| {
+                is_imported() && mentions(it, &["error", "missing", "unavailable", "raise"])
+            })
+    }
+
     /// `engine = "apex"`, where the target comes only if that optional import worked.
     pub(super) fn note_sign_of_import(&mut self, target: &'a Expr, value: &'a Expr) {
         let word =

@@ -250,6 +250,7 @@ impl<'a> Reader<'a> {
     fn assigned(&self, target: &Expr, value: &Expr) -> Value {
         let is_switch = || last_name(target).is_some_and(|name| self.truth_by_name(name) == Truth::No);
         match self.value(value) {
+            _ if self.stands_in_for_import(target, value) => Value::Placeholder,
             // `USE_CUDA = True` is no guard, whatever its name says.
             _ if boolean(value) == Some(true) && !self.current().is_conditional && is_switch() => {
                 Value::Test(Truth::Yes)

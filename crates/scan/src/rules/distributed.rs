@@ -97,7 +97,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if GROUP_STARTERS.contains(&callee) || name.starts_with("deepspeed.") {
         reader.note_fact(Fact::ProcessGroup);
     }
-    match name.strip_prefix("torch.").and_then(|name| name.rsplit('.').next()) {
+    // Libraries hand torch's wrapper on, or a subclass of it.
+    let is_wrapper =
+        matches!(callee, "DDP" | "MMDistributedDataParallel") && keyword(call, "device_ids").is_some();
+    let of_torch = name.starts_with("torch.").then_some(callee);
+    match if is_wrapper { Some("DistributedDataParallel") } else { of_torch } {
         Some("DistributedDataParallel") => {
             reader.note_fact(Fact::DistributedDataParallel);
             note_wrapped(reader);

@@ -151,6 +151,8 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         versions::name(reader, expr, name);
         translation::name(reader, expr, name);
         api::name(reader, expr, name);
+    } else if name == "taichi.cuda" {
+        settings::taichi(reader, expr);
     } else if matches!(helper_function(name), Some("pick" | "best" | "move")) {
         reader.outline.traits.picks_device = true;
     } else if settings::finds_device(reader, expr, name) {

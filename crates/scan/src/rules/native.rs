@@ -220,15 +220,19 @@ pub fn cmake(source: &Source) -> Vec<Hit> {
     outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), is_cuda)
 }
 
-/// The Python modules that it builds from CUDA source in any case.
+/// The Python modules that it builds in any case, from CUDA source or in a project that cannot be configured without CUDA.
 pub fn cmake_modules(source: &Source) -> Vec<String> {
     let adds =
         |line: &str| line.starts_with("pybind11_add_module") || line.starts_with("nanobind_add_module");
     let always = outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), adds);
+    let asks_for_cuda = cmake(source).into_iter().filter_map(|it| it.on(Target::Cpu)).any(|it| {
+        let line = source.text[it.range].to_ascii_lowercase();
+        it.impact == Blocks && (!line.contains("find_package") || line.contains("required"))
+    });
     let module = |hit: Hit| {
         let arguments = source.text[hit.range.start().to_usize()..].split(['(', ')']).nth(1)?;
         let mut words = arguments.split_whitespace();
-        let name = words.next().filter(|_| words.any(|it| it.ends_with(".cu")))?;
+        let name = words.next().filter(|_| asks_for_cuda || words.any(|it| it.ends_with(".cu")))?;
         let project =
             || source.text.split_once("project(")?.1.split([' ', ')', '\r', '\n']).find(|it| !it.is_empty());
         let name = if name == "${PROJECT_NAME}" { project()? } else { name };

@@ -160,6 +160,13 @@ pub fn finds_device(reader: &Reader, expr: &Expr, name: &str) -> bool {
         && !has_own_choice()
 }
 
+/// `ti.init(arch=ti.cuda)` warns and takes the CPU.
+pub fn taichi(reader: &mut Reader, expr: &Expr) {
+    let hit = Hit::new(&super::fallbacks::CPU_FALLBACK, expr)
+        .remedy("Use `arch=ti.gpu`, and see which backend Taichi then names.");
+    reader.report_if(reader.slot(expr).label() == Some("arch"), hit);
+}
+
 /// Left to itself, Lightning takes the CPU beside an Intel GPU.
 pub fn lightning_on_xpu(reader: &mut Reader, expr: &Expr, name: &str) {
     let Slot::Called(call) = reader.slot(expr) else { return };

@@ -453,3 +453,17 @@ fn a_helper_that_is_handed_cuda_source_for_every_build_needs_cuda() {
     assert_eq!(route("sources=['other.cpp', 'scan.cu']"), CudaRequired);
     assert_eq!(route("sources=['other.cpp'], sources_cuda=['scan.cu']"), PortableWithChanges);
 }
+
+#[test]
+fn a_cmake_project_that_needs_cuda_needs_it_for_every_module() {
+    let route = |start: &str, stand_in: &str| {
+        let lists = format!("{start}\npybind11_add_module(fastscan bind.cpp)");
+        let ops = format!(
+            "try:\n    import fastscan\nexcept ImportError:\n    fastscan = {stand_in}()\ndef scan(x):\n    return fastscan.run(x)"
+        );
+        route_of_training(&[TRAIN, SOURCE, ("CMakeLists.txt", &lists), ("net/ops.py", &ops)])
+    };
+    assert_eq!(route("project(scan LANGUAGES CXX CUDA)", "LazyError"), CudaRequired);
+    assert_ne!(route("project(scan LANGUAGES CXX CUDA)", "PlainScan"), CudaRequired);
+    assert_ne!(route("find_package(CUDA QUIET)", "LazyError"), CudaRequired);
+}

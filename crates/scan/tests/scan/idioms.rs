@@ -399,3 +399,15 @@ def main():
 ",
     );
 }
+
+#[test]
+fn other_libraries_have_their_own_names_for_the_same_ties() {
+    check(
+        "import taichi as ti
+from mmcv.parallel import MMDistributedDataParallel
+ti.init(arch=ti.cuda)  # -> cpu-fallback
+ti.init(arch=ti.gpu)
+MMDistributedDataParallel(net, device_ids=[0])  # -> distributed-model
+",
+    );
+}
