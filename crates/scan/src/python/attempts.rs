@@ -94,10 +94,11 @@ impl<'a> Reader<'a> {
             let error = if code.contains("shell=True") { "CalledProcessError" } else { "FileNotFoundError" };
             catching(&[error])
         };
-        match broad.or_else(|| code.contains("nvidia-smi").then(of_missing_tool)?) {
+        let asks_machine = attempt.body.iter().any(|it| mentions(self.text(it), &["nvidia-smi", "/proc/"]));
+        match broad.or_else(|| asks_machine.then(of_missing_tool)?) {
             _ if others < attempt.body.len() && catches_import => Gate::IfInstalled,
             Some(_) if self.only_tries_cuda(&attempt.body) => Gate::Skipped,
-            Some(handler) if offers_a_result(attempt, handler) => Gate::IfInstalled,
+            Some(handler) if asks_machine || offers_a_result(attempt, handler) => Gate::IfInstalled,
             _ => Gate::Always,
         }
     }

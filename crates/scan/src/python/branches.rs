@@ -6,7 +6,7 @@ use ruff_python_ast::{BoolOp, Expr, ExprBoolOp, ExprIf, MatchCase, Pattern, Stmt
 use super::Reader;
 use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
-use super::syntax::{device_kind, has_word, last_name, string};
+use super::syntax::{device_kind, has_word, last_name, method, string};
 use super::truth::Truth;
 use super::value::Value;
 use crate::rules::{self, fallbacks::Sides};
@@ -356,7 +356,13 @@ fn is_main_guard(test: &Expr) -> bool {
 }
 
 pub(super) fn leaves(body: &[Stmt]) -> bool {
-    matches!(body.last(), Some(Stmt::Return(_) | Stmt::Continue(_)))
+    let skips_test = |it: &Stmt| {
+        let call = it.as_expr_stmt().and_then(|it| it.value.as_call_expr()).and_then(method);
+        call.is_some_and(|(owner, name)| {
+            matches!((last_name(owner), name), (Some("pytest"), "skip") | (Some("self"), "skipTest"))
+        })
+    };
+    body.last().is_some_and(|it| it.is_return_stmt() || it.is_continue_stmt() || skips_test(it))
 }
 
 /// Those of every arm, without what they hold.

@@ -161,14 +161,20 @@ impl<'a> Reader<'a> {
     }
 
     fn is_skipped_test(&self, function: &StmtFunctionDef) -> bool {
-        function.decorator_list.iter().filter_map(|it| it.expression.as_call_expr()).any(|call| {
-            let skips_if = match last_name(&call.func) {
-                Some("skipif" | "skipIf") => Truth::Yes,
-                Some("skipUnless") => Truth::No,
-                _ => return false,
-            };
-            call.arguments.args.first().is_some_and(|test| self.truth(test) == skips_if)
-        })
+        let requires_gpu = |it: &Decorator| {
+            last_name(&it.expression)
+                .is_some_and(|it| it.starts_with("require") && mentions(it, &["gpu", "cuda"]))
+        };
+        let has_gpu = self.device_name() == "cuda";
+        !has_gpu && function.name.starts_with("test") && function.decorator_list.iter().any(requires_gpu)
+            || function.decorator_list.iter().filter_map(|it| it.expression.as_call_expr()).any(|call| {
+                let skips_if = match last_name(&call.func) {
+                    Some("skipif" | "skipIf") => Truth::Yes,
+                    Some("skipUnless") => Truth::No,
+                    _ => return false,
+                };
+                call.arguments.args.first().is_some_and(|test| self.truth(test) == skips_if)
+            })
     }
 
     pub(super) fn class_definition(&mut self, class: &'a StmtClassDef) {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use ruff_python_ast::Expr;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::outline::{Block, BlockId};
+use super::outline::{Block, BlockId, TOP};
 use super::value::Value;
 
 /// Each use of a name costs a block for each.
@@ -86,13 +86,18 @@ impl<'a> Names<'a> {
         let scope = self.locals.last_mut().filter(|_| !outlives_call).unwrap_or(&mut self.globals);
         let is_placeholder = meaning == Meaning::Value(Value::Placeholder);
         let old = scope.get(name);
-        let keeps_old = old.is_some_and(|old| {
-            // A batch that moves only on CUDA is a matter for the test in front of that move.
-            block.is_gated
-                && !old.is_weak
-                && !matches!(old.meaning, Meaning::Value(Value::Batch(_) | Value::CastBatch))
-                || is_placeholder && !matches!(old.meaning, Meaning::Value(value) if value != Value::Compiled)
-        });
+        let is_repeated = |old: &Binding| {
+            old.block == TOP && old.meaning == meaning && matches!(meaning, Meaning::Import(_))
+        };
+        let keeps_old = old.is_some_and(is_repeated)
+            || old.is_some_and(|old| {
+                // A batch that moves only on CUDA is a matter for the test in front of that move.
+                block.is_gated
+                    && !old.is_weak
+                    && !matches!(old.meaning, Meaning::Value(Value::Batch(_) | Value::CastBatch))
+                    || is_placeholder
+                        && !matches!(old.meaning, Meaning::Value(value) if value != Value::Compiled)
+            });
         if !keeps_old {
             let has_rival =
                 block.is_conditional && old.is_some_and(|old| !old.is_weak && old.meaning != meaning);

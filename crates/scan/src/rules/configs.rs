@@ -108,7 +108,16 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
             ("distributed_type", "MULTI_GPU" | "FSDP" | "DEEPSPEED") => {
                 Some(Hit::new(&super::scripts::JOB, range))
             }
-            (_, "nccl") => Some(Hit::new(&distributed::NCCL, range)),
+            (_, "nccl") => {
+                let before = source.text[..range.start().to_usize()]
+                    .trim_end()
+                    .rsplit('\n')
+                    .next()
+                    .unwrap_or_default();
+                Some(
+                    Hit::new(&distributed::NCCL, range).note_if(distributed::names_launcher_settings(before)),
+                )
+            }
             ("runtime" | "driver", "nvidia") => Some(Hit::new(&super::scripts::CONTAINER, range)),
             _ if mentions(&value, &["slurm"]) => Some(Hit::new(&system::SCHEDULER, range).impact(Note)),
             _ => setting(

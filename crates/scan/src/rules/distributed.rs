@@ -216,7 +216,16 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
                 Slot::Argument(call, _) if starts_group => call.range(),
                 _ => expr.range(),
             };
-            reader.report(Hit::new(&NCCL, range).note_if(is_setting && slot.is_option_default()));
+            let is_for_launcher =
+                reader.statement.is_some_and(|it| is_setting && names_launcher_settings(reader.text(it)));
+            reader.report(
+                Hit::new(&NCCL, range).note_if(is_for_launcher || is_setting && slot.is_option_default()),
+            );
         }
     }
+}
+
+/// MMCV, MMEngine and BasicSR read these only when a launcher is named.
+pub fn names_launcher_settings(text: &str) -> bool {
+    ["dist_params", "env_cfg"].iter().any(|start| text.starts_with(start))
 }

@@ -110,8 +110,11 @@ fn picks_parts(reader: &Reader, field: Field) -> bool {
 /// Torch's own constructors make float32, and what was narrowed needs it no more.
 fn may_be_wide(code: &str) -> bool {
     let takes_data = mentions(code, &["tensor(", "numpy", "stack(", "cat(", "load("])
-        && !code.starts_with("torch.Tensor(");
-    !code.contains(".narrow(") && (!code.starts_with("torch.") || takes_data)
+        && !["torch.Tensor(", "torch.FloatTensor(", "torch.cuda.FloatTensor("]
+            .iter()
+            .any(|it| code.starts_with(it));
+    let is_patched = [".narrow(", ".default_tensor(", ".tensor_type("].iter().any(|call| code.contains(call));
+    !is_patched && (!code.starts_with("torch.") || takes_data)
 }
 
 fn is_narrowed_afterwards(reader: &Reader) -> bool {

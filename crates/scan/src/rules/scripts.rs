@@ -81,8 +81,8 @@ pub fn script(source: &Source, target: Target) -> Vec<Hit> {
     let mut known = KnownLines::default();
     for (range, line) in source.lines() {
         // A shell goes on after a failed command, unless it is told not to. Make does not.
-        let only_shows =
-            line.trim_matches(' ') == "nvidia-smi" && !mentions(&source.text, &["set -e", "sh -e"]);
+        let only_shows = matches!(line.trim_matches(' '), "nvidia-smi" | "nvcc --version" | "nvcc -V")
+            && !mentions(&source.text, &["set -e", "sh -e"]);
         let line = line.trim();
         match line.split([' ', ';']).next().unwrap_or_default() {
             "if" | "ifeq" | "ifneq" | "ifdef" if !line.ends_with("fi") => probes.push(mentions(line, PROBES)),

@@ -145,7 +145,7 @@ fn program(reader: &mut Reader, call: &ExprCall) {
         && reader.names.is(&call.func, "os.system")
         && reader.parents.is_empty()
         && reader.statement.is_some_and(|it| it.is_expr_stmt());
-    hits.into_iter().for_each(|hit| reader.report(hit.note_if(is_for_show)));
+    hits.into_iter().for_each(|hit| reader.report(hit.note_if(is_for_show).tie(Tie::Missing)));
 }
 
 pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
@@ -169,7 +169,8 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     if !is_tail && !is_tested && !slot.is_prose() {
         let is_default = slot.is_option_default()
             || reader.statement.is_some_and(|statement| statement.is_function_def_stmt());
-        reader.report(Hit::new(if is_linux { &LINUX } else { &PATH }, expr).note_if(is_default));
+        let hit = if is_linux { Hit::new(&LINUX, expr).tie(Tie::Missing) } else { Hit::new(&PATH, expr) };
+        reader.report(hit.note_if(is_default));
     }
 }
 

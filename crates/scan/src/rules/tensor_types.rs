@@ -67,8 +67,11 @@ pub struct NamedType<'a> {
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if name == "torch.Tensor" {
         let edit = Edit::replace(&*call.func, format!("{HELPER}.default_tensor"));
+        let after = reader.code().get(call.end().to_usize()..).unwrap_or_default();
+        let is_moved = [".cuda(", ".to(dev", ".to(self.dev"].iter().any(|start| after.starts_with(start));
         reader.report(
             Hit::new(&CONSTRUCTOR, &*call.func)
+                .note_if(is_moved)
                 .when(When::Beside(Fact::DefaultTensorType))
                 .fix(NeedsReview, [edit]),
         );

@@ -139,6 +139,16 @@ fn transfer(reader: &mut Reader, call: &ExprCall, name: &str) {
         !name.is_empty() && call.arguments.args.first().is_some_and(|it| integer(it).is_none());
     let mut hit =
         Hit::new(&TRANSFER, range).when(if may_be_function { When::NoCudaFunction } else { When::Always });
+    // Such a loss holds no tensor, so nothing is moved.
+    let is_empty_loss =
+        |made: &ExprCall| {
+            reader.names.qualified(&made.func).is_some_and(|it| {
+                it.starts_with("torch.nn.") && it.ends_with("Loss") && !it.contains("Adaptive")
+            }) && made.arguments.args.is_empty()
+                && !has_unpacking(made)
+                && !mentions(reader.text(&made.arguments), &["weight"])
+        };
+    hit = hit.note_if(receiver.and_then(Expr::as_call_expr).is_some_and(is_empty_loss));
     if is_plain && !is_override && !is_storage {
         hit = hit.fix(Safe, edits);
         hit.edits_for_any_class = as_function(reader.code(), call, "move");

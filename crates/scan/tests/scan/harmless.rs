@@ -235,3 +235,79 @@ fn a_pool_in_another_script_sends_no_data_set_to_workers() {
     );
     assert_eq!(alarms("DataLoader(rows, num_workers=4)"), ["data.py:1 spawn-lambda"]);
 }
+
+#[test]
+fn a_test_that_skips_itself_is_guarded() {
+    check(
+        "import pytest, torch
+def test_first():
+    if not torch.cuda.is_available():
+        pytest.skip('no GPU')
+    x.cuda()
+@require_torch_gpu
+def test_second():
+    x.cuda()
+def test_third():
+    x.cuda()  # -> cuda-transfer
+",
+    );
+}
+
+#[test]
+fn what_changes_nothing_is_a_note() {
+    let code = "import torch
+torch.nn.MSELoss(reduction='sum').cuda()
+torch.nn.CrossEntropyLoss(weight=weights).cuda()  # -> cuda-transfer
+torch.cuda.amp.autocast(dtype=torch.float32)
+";
+    check(code);
+    check(
+        "import torch
+torch.set_default_tensor_type('torch.cuda.FloatTensor')  # -> cuda-default-type
+torch.Tensor(rows).to(device)
+torch.Tensor(rows).to(torch.int64)  # -> default-type-constructor
+",
+    );
+}
+
+#[test]
+fn settings_for_a_launcher_matter_only_with_one() {
+    check("dist_params = dict(backend='nccl')\nother = dict(backend='nccl')  # -> nccl");
+    check_for(Target::Mps, "run.yaml", "dist_params:\n  backend: nccl\nother:\n  backend: nccl # -> nccl");
+}
+
+#[test]
+fn asking_the_machine_may_fail_inside_a_try() {
+    check(
+        "import subprocess
+def count():
+    try:
+        text = subprocess.check_output(['nvidia-smi', '-L'])
+        lines = text.splitlines()
+        return len(lines)
+    except (FileNotFoundError, ValueError):
+        return 0
+def board():
+    try:
+        with open('/proc/cpuinfo') as file:
+            return file.read()
+    except Exception:
+        return ''
+open('/proc/cpuinfo')  # -> linux-only
+",
+    );
+}
+
+#[test]
+fn an_import_that_the_main_guard_repeats_is_there_for_workers() {
+    check(
+        "import torch
+class Data:
+    def __getitem__(self, i):
+        return torch.ones(i)
+if __name__ == '__main__':
+    import torch
+    DataLoader(Data(), num_workers=2)
+",
+    );
+}

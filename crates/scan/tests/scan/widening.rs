@@ -451,3 +451,11 @@ fn moves_in_a_module_that_an_options_default_loads_are_patched_with_the_rest() {
     let moves = scan.findings.iter().filter(|it| it.path == "net.py" && it.code == "cuda-transfer");
     assert_eq!(moves.map(|it| it.fix).collect::<Vec<_>>(), [Some(FixSafety::NeedsReview)]);
 }
+
+#[test]
+fn a_patched_constructor_is_not_narrowed_by_a_second_pass() {
+    let code = "import torch\ntorch.set_default_tensor_type('torch.cuda.FloatTensor')\n\
+                a = torch.Tensor(rows).to(device).float()\nb = torch.cuda.FloatTensor(rows).to(device).float()";
+    let folder = project(&[("train.py", code)]);
+    assert_eq!(apply(folder.path(), true).patch.fixed.len(), 3);
+}
