@@ -47,6 +47,8 @@ pub enum Fact {
     DefaultTensorType,
     /// A `forward` method starts by moving its input, or a `collate_fn` moves the batch.
     MovesOwnInput,
+    /// An accuracy is asked for beyond the top 1.
+    SeveralRanks,
     /// A checkpoint holds the parsed options as an object.
     PickledOptions,
     /// A library turns `Literal` annotations into checks.

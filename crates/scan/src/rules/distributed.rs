@@ -37,7 +37,7 @@ pub const WRAPPER: Rule = Rule {
     kind: Distributed,
     impacts: Impacts([Some(Blocks), Some(Note), Some(Note), Some(Blocks)]),
     reason: "MPS has no collective operations, and the CPU takes no `device_ids`. Fewer processes also mean a smaller total batch.",
-    remedy: "Wrap the model only when there are several processes, and do without its `.module`. Accumulate gradients to keep the batch size.",
+    remedy: "Wrap the model only when there are several processes, and do without its `.module` and its moving of each batch. Accumulate gradients to keep the batch size.",
     example: python(
         "model = nn.parallel.DistributedDataParallel(model, device_ids=[rank])",
         "if world_size > 1:\n    model = nn.parallel.DistributedDataParallel(model, device_ids=[rank])",

@@ -12,7 +12,7 @@ use crate::patch::helper_function;
 use crate::python::Reader;
 use crate::python::batches::Field;
 use crate::python::facts::Fact;
-use crate::python::syntax::{keyword, last_name, mentions, method, string};
+use crate::python::syntax::{has_unpacking, keyword, last_name, mentions, method, string};
 use crate::python::value::Value;
 
 /// Metal has no float64 at all. Of Intel's GPUs, only the Arc A-series lacks it.
@@ -52,6 +52,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
     match (name, method(call)) {
         ("torch.tensor" | "torch.as_tensor", _) => made_on_device(reader, call),
+        ("torchdiffeq.odeint" | "torchdiffeq.odeint_adjoint", _) => solver(reader, call),
         ("", Some((receiver, "double"))) => {
             let is_on_host =
                 matches!(reader.value(receiver), Value::HostTensor | Value::Tensor64 | Value::FromArray);
@@ -66,6 +67,21 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             call.arguments.args.first().into_iter().for_each(|moved| transfer(reader, call, moved));
         }
         _ => {}
+    }
+}
+
+/// torchdiffeq's adaptive solvers, the default among them, keep their times in float64 on the input's device.
+fn solver(reader: &mut Reader, call: &ExprCall) {
+    let chosen = keyword(call, "method");
+    let has_fixed_steps = chosen
+        .and_then(string)
+        .is_some_and(|it| matches!(it, "euler" | "midpoint" | "rk4") || it.contains("_adams"));
+    if !has_fixed_steps && !keyword(call, "options").is_some_and(|it| reader.text(it).contains("dtype")) {
+        let is_open = chosen.is_some_and(|it| !it.is_string_literal_expr()) || has_unpacking(call);
+        let hit = Hit::new(&FLOAT64, &*call.func)
+            .note_if(is_open)
+            .detail("The adaptive solvers keep their times in float64.");
+        reader.report(hit.remedy("Pass `options={\"dtype\": torch.float32}`, on both machines."));
     }
 }
 

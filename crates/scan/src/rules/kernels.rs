@@ -16,8 +16,15 @@ use crate::python::outline::Usage;
 use crate::python::syntax::{keyword, last_name, mentions, root, string};
 use crate::python::value::Value;
 
-pub const RULES: &[&Rule] =
-    &[&EXTENSION_IMPORT, &CALL, &TRITON, &PYTHON_KERNEL, &RUN_TIME_BUILD, &EXTENSION_BUILD];
+pub const RULES: &[&Rule] = &[
+    &EXTENSION_IMPORT,
+    &CALL,
+    &super::cpu_kernels::CPU_KERNEL,
+    &TRITON,
+    &PYTHON_KERNEL,
+    &RUN_TIME_BUILD,
+    &EXTENSION_BUILD,
+];
 
 const WRITE_A_FALLBACK: &str = "Write the operation in plain PyTorch for other devices, and compare the two.";
 

@@ -3,6 +3,7 @@
 pub mod api;
 pub mod batches;
 pub mod configs;
+mod cpu_kernels;
 pub mod dependencies;
 pub mod device;
 pub mod device_names;
@@ -232,6 +233,7 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     fallbacks::branch(reader, branch);
     precision::branch(reader, branch);
     switches::branch(reader, branch);
+    cpu_kernels::branch(reader, branch);
 }
 
 /// What depends on the whole file.

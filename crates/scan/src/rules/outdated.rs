@@ -8,7 +8,7 @@ use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::syntax::{
-    after_each, has_unpacking, integer, keyword, last_name, mentions, method, string,
+    after_each, elements, has_unpacking, integer, keyword, last_name, mentions, method, string,
 };
 use crate::python::value::Value;
 
@@ -17,10 +17,26 @@ const TRUST_THE_FILE: &str = "If you trust the file, pass `weights_only=False`."
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if let Some((detail, remedy)) = outdated_form(reader, call, name) {
         reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy));
+    } else if flattens_ranking(reader, call) {
+        let hit =
+            Hit::new(&REMOVED, call).when(When::Beside(Fact::SeveralRanks)).remedy("Use `reshape(-1)`.");
+        reader.report(hit.detail("A comparison keeps the layout of a transposed tensor in newer torch, so this `view` fails beyond the top 1."));
+    } else if keyword(call, "topk").and_then(elements).is_some_and(|ranks| ranks.len() > 1) {
+        reader.note_fact(Fact::SeveralRanks);
     } else if name == "torch.load" && may_resume(reader, call) {
         let hit = Hit::new(&REMOVED, call).when(When::Beside(Fact::PickledOptions)).remedy(TRUST_THE_FILE);
         reader.report(hit.detail("This script's checkpoints hold its options, which `torch.load` refuses by default since torch 2.6."));
     }
+}
+
+/// `correct[:k].view(-1)` in the usual function for top-k accuracy.
+fn flattens_ranking(reader: &Reader, call: &ExprCall) -> bool {
+    let is_sliced = |it: &Expr| it.as_subscript_expr().is_some_and(|it| it.slice.is_slice_expr());
+    matches!(method(call), Some((rows, "view")) if is_sliced(rows))
+        && reader.text(&call.arguments) == "(-1)"
+        && reader.function.is_some()
+        && [".topk(", ".t()", ".eq("].iter().all(|step| reader.code_around().contains(step))
+        && !reader.code_around().contains(".contiguous(")
 }
 
 fn may_resume(reader: &Reader, call: &ExprCall) -> bool {

@@ -32,7 +32,7 @@ pub fn option(reader: &mut Reader, call: &ExprCall, name: &str, default: &Scalar
         let hit = Hit::new(&GPU_OPTION, call).impact(Blocks).when(When::Beside(trusted(name, asked)));
         let hit = hit.detail("Its default leads to CUDA in a script that never asks whether there is a GPU.");
         reader
-            .report(hit.remedy("For the GPU, apply the fixes that need review. For the CPU, switch it off, and in patched code set `PORTPROOF_DEVICE=cpu`."));
+            .report(hit.remedy("For the GPU, make the changes that `portproof fix --review` shows or lists. For the CPU, switch it off, and in patched code set `PORTPROOF_DEVICE=cpu`."));
     }
 }
 

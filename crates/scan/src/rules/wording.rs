@@ -34,7 +34,7 @@ const WORDINGS: &[Wording] = &[
         codes: &["distributed-model"],
         targets: &[Cpu],
         reason: "The CPU takes no `device_ids`. Fewer processes also mean a smaller total batch.",
-        remedy: "Wrap the model only when there are several processes, and do without its `.module`. Accumulate gradients to keep the batch size.",
+        remedy: "Wrap the model only when there are several processes, and do without its `.module` and its moving of each batch. Accumulate gradients to keep the batch size.",
     },
     Wording {
         codes: &["process-group"],

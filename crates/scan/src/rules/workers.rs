@@ -111,12 +111,15 @@ pub fn lambda(reader: &mut Reader, expr: &Expr) {
             .filter_map(|it| it.as_call_expr())
             .any(|call| last_name(&call.func) == Some(name))
     };
+    let is_own_layer = || reader.code().contains("class Lambda(nn.Module)");
     let is_sent =
         matches!(slot.label(), Some("collate_fn" | "worker_init_fn" | "transform" | "target_transform"))
             || slot.label() == Some("target")
                 && slot.callee() == Some("Process")
                 && !syntax::mentions(reader.code(), &["fork\"", "fork'"])
-            || slot.callee() == Some("Lambda") && !is_inside("Sequential")
+            || slot.callee() == Some("Lambda")
+                && !is_inside("Sequential")
+                && (!is_own_layer() || is_inside("Compose"))
             || matches!(slot, Slot::Listed) && is_inside("Compose");
     let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")
         && !syntax::has_unpacking(call) && keyword(call, "num_workers").is_none_or(is_off));

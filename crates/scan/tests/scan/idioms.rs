@@ -411,3 +411,23 @@ MMDistributedDataParallel(net, device_ids=[0])  # -> distributed-model
 ",
     );
 }
+
+#[test]
+fn an_adaptive_solver_works_in_float64() {
+    check(
+        "from torchdiffeq import odeint
+odeint(f, y, t)  # -> float64
+odeint(f, y, t, method='dopri5')  # -> float64
+odeint(f, y, t, method='rk4')
+odeint(f, y, t, options={'dtype': kind})
+",
+    );
+}
+
+#[test]
+fn a_kernel_for_the_cpu_cannot_take_another_gpus_tensor() {
+    let code = "import ops\nif not x.is_cuda:\n    y = ops.PLAIN(x)  #MARK\nelse:\n    y = ops.sort_cuda(x)";
+    check(&code.replace("PLAIN", "sort_cpu").replace("#MARK", "# -> cpu-kernel"));
+    check(&code.replace("PLAIN", "sort_torch"));
+    crate::check_for(portproof_model::Target::Cpu, "train.py", &code.replace("PLAIN", "sort_cpu"));
+}

@@ -55,3 +55,15 @@ fn an_old_timm_cannot_import_a_new_torch() {
     check_for(Target::Mps, "requirements.txt", "timm==0.4.5");
     check_for(Target::Mps, "requirements.txt", "timm>=0.3.2");
 }
+
+#[test]
+fn the_usual_accuracy_function_fails_beyond_the_top_one() {
+    let code = "def accuracy(output, target, topk):
+    correct = output.topk(max(topk), 1)[1].t().eq(target)
+    return [correct[:k].view(-1).sum() for k in topk]  #MARK
+accuracy(output, target, topk=RANKS)
+";
+    check(&code.replace("RANKS", "(1, 5)").replace("#MARK", "# -> removed-api"));
+    check(&code.replace("RANKS", "(1,)"));
+    check(&code.replace("RANKS", "(1, 5)").replace(".view(", ".reshape("));
+}
