@@ -111,7 +111,7 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
             (_, "nccl") => {
                 let before = source.text[..range.start().to_usize()]
                     .trim_end()
-                    .rsplit('\n')
+                    .rsplit(['\n', '\r'])
                     .next()
                     .unwrap_or_default();
                 Some(

@@ -68,7 +68,10 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if name == "torch.Tensor" {
         let edit = Edit::replace(&*call.func, format!("{HELPER}.default_tensor"));
         let after = reader.code().get(call.end().to_usize()..).unwrap_or_default();
-        let is_moved = [".cuda(", ".to(dev", ".to(self.dev"].iter().any(|start| after.starts_with(start));
+        let is_moved = [".cuda(", ".to(dev", ".to(self.dev", &format!(".to({HELPER}.")]
+            .iter()
+            .any(|start| after.starts_with(start))
+            || reader.code()[..call.start().to_usize()].ends_with(&format!("{HELPER}.move("));
         reader.report(
             Hit::new(&CONSTRUCTOR, &*call.func)
                 .note_if(is_moved)

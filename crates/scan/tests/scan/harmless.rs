@@ -265,6 +265,9 @@ torch.cuda.amp.autocast(dtype=torch.float32)
         "import torch
 torch.set_default_tensor_type('torch.cuda.FloatTensor')  # -> cuda-default-type
 torch.Tensor(rows).to(device)
+torch.Tensor(rows).to(portproof_device.pick())
+portproof_device.move(torch.Tensor(rows))
+
 torch.Tensor(rows).to(torch.int64)  # -> default-type-constructor
 ",
     );
@@ -274,6 +277,10 @@ torch.Tensor(rows).to(torch.int64)  # -> default-type-constructor
 fn settings_for_a_launcher_matter_only_with_one() {
     check("dist_params = dict(backend='nccl')\nother = dict(backend='nccl')  # -> nccl");
     check_for(Target::Mps, "run.yaml", "dist_params:\n  backend: nccl\nother:\n  backend: nccl # -> nccl");
+    assert_eq!(
+        crate::alarms(&crate::scan(&[("run.yaml", "seed: 1\rdist_params:\r  backend: nccl")])),
+        [""; 0]
+    );
 }
 
 #[test]
