@@ -13,19 +13,23 @@ use crate::python::syntax::mentions;
 /// Of a shell variable, which could otherwise double on every line.
 const LONGEST_VALUE: usize = 2_000;
 const MOST_ARGUMENTS: usize = 30;
-const MOST_OF_A_SWEEP: usize = 40;
+const SAMPLED_SHARE: f64 = 0.2;
 
 /// One for each command that starts a program or names a file.
 pub fn read(source: &Source) -> Vec<Choices> {
     read_lines(source.lines().map(|(_, line)| line), Variables::default())
 }
 
-/// Of a sweep, commands at even steps stand for the rest, with the first for each script that it starts.
+/// Of a sweep that is too long to be read whole, a sample stands for the rest, with the first command for each script.
 pub fn thinned(commands: Vec<Choices>) -> Vec<Choices> {
-    let step = commands.len().div_ceil(MOST_OF_A_SWEEP).max(1);
+    if commands.len() < MOST_VALUES {
+        return commands;
+    }
+    // Steps of the golden ratio fall in with no period of the sweep.
+    let is_drawn = |index: usize| (index as f64 * 0.618_034).fract() < SAMPLED_SHARE;
     let mut started = FxHashSet::default();
     let is_kept = |(index, command): &(usize, Choices)| {
-        started.insert(command.cited.first().cloned()) | (index % step == 0)
+        started.insert(command.cited.first().cloned()) | is_drawn(*index)
     };
     commands.into_iter().enumerate().filter(is_kept).map(|(_, command)| command).collect()
 }

@@ -24,7 +24,8 @@ const ONLY_APPLY: &[&str] = &["predict", "infer", "demo", "test", "eval", "sampl
 const PARTS_OF_A_JOB: &[&str] = &["util", "dataset", "dataload", "option", "config", "args"];
 
 /// Starts that make `…_training.py` a step before or after it.
-const CHORES: &[&str] = &["create_", "clean_", "filter_", "format_", "prep", "make_", "convert_", "plot_"];
+const CHORES: &[&str] =
+    &["create_", "clean_", "filter_", "format_", "prep", "make_", "convert_", "plot_", "split_"];
 
 impl Project {
     pub fn is_script(&self, index: usize) -> bool {
@@ -46,7 +47,7 @@ impl Project {
             self.files[file].stem().trim_start_matches(|c: char| c.is_ascii_digit() || c == '_' || c == '-');
         let folder = parent(&self.files[file].path);
         let is_chore = CHORES.iter().any(|it| stem.starts_with(it)) || has_word(folder, &["preprocess"]);
-        if is_chore && !stem.starts_with("train")
+        if is_chore && !stem.starts_with("train") && !stem.contains("learning")
             || stem == "main" && matches!(file_name(folder), "inference" | "eval" | "evaluation")
         {
             return false;

@@ -19,7 +19,7 @@ pub type Node = usize;
 /// Choices inside one another, such as a model, its backbone and a layer of that.
 const DEEPEST_CHOICE: usize = 5;
 
-/// The methods that Python or torch calls on every run, with no call in the project.
+/// The methods that Python, torch or a trainer calls on every run, with no call in the project.
 const HOOKS: &[&str] = &[
     "__new__",
     "__init__",
@@ -29,11 +29,12 @@ const HOOKS: &[&str] = &[
     "forward",
     "backward",
     "training_step",
+    "train_step",
 ];
 /// Those that a library calls on the subclasses of its own classes.
 #[rustfmt::skip]
 const LIBRARY_HOOKS: &[&str] = &[
-    "configure_optimizers", "train_step", "compute_loss", "forward_train", "extract_feat", "populate_modules",
+    "configure_optimizers", "compute_loss", "forward_train", "extract_feat", "populate_modules",
     "get_outputs", "get_loss_dict", "configure", "message",
 ];
 

@@ -1,7 +1,7 @@
 //! Which builds come to source that ROCm cannot translate.
 
 use super::File;
-use crate::files::{Format, ancestors, file_name, is_below, shared_folders};
+use crate::files::{Format, ancestors, ends_in, file_name, is_below, parent, shared_folders};
 use crate::hit::{Hit, When};
 use crate::rules::kernels::{CALL, EXTENSION_BUILD, RUN_TIME_BUILD, beyond_translation};
 
@@ -12,8 +12,12 @@ pub fn is_defied_by(script: &File, files: &[File]) -> bool {
     }
     let native = || files.iter().filter(|it| matches!(it.format, Format::CudaSource | Format::NativeSource));
     let nearest_named = |start: &str| {
-        let fitting =
-            native().filter(|it| it.path.ends_with(".cu") && file_name(&it.path).starts_with(start));
+        let is_built = |it: &File| {
+            [".cu", ".cpp", ".cc"].iter().any(|ending| it.path.ends_with(ending)) && !it.is_test()
+        };
+        let fitting = native().filter(|it| {
+            file_name(&it.path).starts_with(start) && (is_built(it) || file_name(&it.path) == start)
+        });
         let folder =
             ancestors(&script.path).find(|folder| fitting.clone().any(|it| is_below(folder, &it.path)));
         fitting.filter(|it| is_below(folder.unwrap_or_default(), &it.path)).collect::<Vec<_>>()
@@ -28,8 +32,16 @@ pub fn is_defied_by(script: &File, files: &[File]) -> bool {
             return true;
         }
         for name in &source.named_sources {
+            // Such a file is not read, so it may include any header beside it.
+            if [".inl", ".inc", ".tpp"].iter().any(|ending| name.ends_with(ending)) {
+                let beside = native()
+                    .filter(|it| is_below(parent(&source.path), &it.path) && !it.path.ends_with(".cu"));
+                sources.extend(
+                    beside.filter(|new| sources.iter().all(|old| old.path != new.path)).collect::<Vec<_>>(),
+                );
+            }
             let header = native()
-                .filter(|it| file_name(&it.path) == name)
+                .filter(|it| ends_in(&it.path, name))
                 .max_by_key(|it| shared_folders(&it.path, &source.path));
             sources.extend(header.filter(|new| sources.iter().all(|old| old.path != new.path)));
         }

@@ -81,7 +81,13 @@ impl<'a> Reader<'a> {
                 errors.iter().any(|error| caught.contains(error)) && !self.gives_up(&handler.body)
             })
         };
-        let is_import = |statement: &&Stmt| holds_import(statement) || self.builds_extension(statement);
+        // A handler that only warns leaves the library's operators to be called all the same.
+        let notes_failure = handlers(attempt).flat_map(|it| &it.body).any(Stmt::is_assign_stmt);
+        let is_import = |statement: &&Stmt| {
+            holds_import(statement)
+                || self.builds_extension(statement)
+                || notes_failure && self.text(*statement).starts_with("torch.ops.load_library(")
+        };
         let others = attempt.body.len() - attempt.body.iter().filter(is_import).count();
         let sets_flag = |statement: &&Stmt| value_of(statement).is_some_and(Expr::is_literal_expr);
         if others - attempt.body.iter().filter(sets_flag).count() > LONGEST_ATTEMPT {
@@ -94,11 +100,23 @@ impl<'a> Reader<'a> {
             let error = if code.contains("shell=True") { "CalledProcessError" } else { "FileNotFoundError" };
             catching(&[error])
         };
-        let asks_machine = attempt.body.iter().any(|it| mentions(self.text(it), &["nvidia-smi", "/proc/"]));
+        let asks_machine =
+            attempt.body.first().is_some_and(|it| mentions(self.text(it), &["nvidia-smi", "/proc/"]));
+        // Then the rest only reads the answer, and the handler gives one in its place.
+        let has_other_answer = |handler: &ExceptHandlerExceptHandler| {
+            asks_machine
+                && !attempt.body.iter().any(Stmt::is_expr_stmt)
+                && handler
+                    .body
+                    .iter()
+                    .any(|it| !it.is_expr_stmt() && value_of(it).is_some_and(Expr::is_literal_expr))
+        };
         match broad.or_else(|| asks_machine.then(of_missing_tool)?) {
             _ if others < attempt.body.len() && catches_import => Gate::IfInstalled,
             Some(_) if self.only_tries_cuda(&attempt.body) => Gate::Skipped,
-            Some(handler) if asks_machine || offers_a_result(attempt, handler) => Gate::IfInstalled,
+            Some(handler) if has_other_answer(handler) || offers_a_result(attempt, handler) => {
+                Gate::IfInstalled
+            }
             _ => Gate::Always,
         }
     }
@@ -222,8 +240,11 @@ fn offers_a_result(attempt: &StmtTry, handler: &ExceptHandlerExceptHandler) -> b
     };
     let is_empty = |it: &Expr| elements(it).is_some_and(|all| all.iter().all(Expr::is_literal_expr));
     let does_work = |it: &Expr| {
-        let callee = it.as_call_expr().and_then(|call| last_name(&call.func)).unwrap_or("dict");
-        !matches!(callee, "dict" | "str" | "repr" | "format") && !mentions(callee, &["err", "fail", "result"])
+        it.as_call_expr().is_some_and(|call| {
+            call.arguments.args.first().is_some_and(|input| input.is_name_expr() && !is_error(input))
+                && last_name(&call.func)
+                    .is_some_and(|callee| !mentions(callee, &["err", "fail", "result", "response"]))
+        })
     };
     let computes = |statement: &&Stmt| {
         value_of(statement).is_some_and(|it| {

@@ -10,7 +10,7 @@ use super::syntax::{last_name, root};
 
 impl<'a> Reader<'a> {
     pub(super) fn note_bases(&mut self, block: BlockId, class: &StmtClassDef) {
-        if class.bases().iter().all(|base| matches!(last_name(base), Some("Module" | "object"))) {
+        if matches!(class.bases(), [base] if last_name(base) == Some("Module")) {
             self.outline.lineage.plain.push(block);
         }
         for base in class.bases() {

@@ -114,9 +114,9 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
                     .rsplit(['\n', '\r'])
                     .next()
                     .unwrap_or_default();
-                Some(
-                    Hit::new(&distributed::NCCL, range).note_if(distributed::names_launcher_settings(before)),
-                )
+                Some(Hit::new(&distributed::NCCL, range).note_if(
+                    distributed::names_launcher_settings(before) && source.text.contains("num_gpu:"),
+                ))
             }
             ("runtime" | "driver", "nvidia") => Some(Hit::new(&super::scripts::CONTAINER, range)),
             _ if mentions(&value, &["slurm"]) => Some(Hit::new(&system::SCHEDULER, range).impact(Note)),

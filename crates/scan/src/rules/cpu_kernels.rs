@@ -8,7 +8,7 @@ use super::{Impacts, Rule, python};
 use crate::hit::Hit;
 use crate::python::Reader;
 use crate::python::branches::value_of;
-use crate::python::syntax::root;
+use crate::python::syntax::{mentions, root};
 use crate::python::value::Value;
 
 pub const CPU_KERNEL: Rule = Rule {
@@ -37,7 +37,10 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
         let (plain_name, cuda_name) = (reader.text(plain), reader.text(cuda));
         let is_compiled = reader.value(root(plain)) == Value::Compiled;
         cuda_name.contains("cuda")
-            && (is_compiled || reader.names.qualified(plain).is_some())
+            && (is_compiled
+                || reader.names.qualified(plain).is_some_and(|it| {
+                    plain.is_attribute_expr() || mentions(&it, &["wrapper", "_ext", "cpp"])
+                }))
             && (plain_name == cuda_name.replace("cuda", "cpu")
                 || is_compiled && plain_name == cuda_name.replace("_cuda", ""))
     };

@@ -187,10 +187,11 @@ fn is_gone_through(reader: &Reader, name: &Expr) -> bool {
     })
 }
 
-/// One of the values that an option accepts.
+/// One of the values that an option accepts, among which is the CPU.
 fn is_a_choice(reader: &Reader, name: &Expr) -> bool {
     let [.., Expr::Call(call), _] = reader.parents[..] else { return false };
-    keyword(call, "choices").is_some_and(|it| it.range().contains_range(name.range()))
+    keyword(call, "choices")
+        .is_some_and(|it| it.range().contains_range(name.range()) && reader.text(it).contains("cpu"))
 }
 
 /// All of `"cuda:%d" % index`, given its string.

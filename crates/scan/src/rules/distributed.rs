@@ -87,6 +87,7 @@ const GROUP_STARTERS: &[&str] = &[
     "init_dist",
     "launch",
     "Accelerator",
+    "PartialState",
     "Trainer",
     "Fabric",
     "LightningCLI",

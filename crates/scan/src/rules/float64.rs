@@ -73,9 +73,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
 /// torchdiffeq's adaptive solvers, the default among them, keep their times in float64 on the input's device.
 fn solver(reader: &mut Reader, call: &ExprCall) {
     let chosen = keyword(call, "method");
-    let has_fixed_steps = chosen
-        .and_then(string)
-        .is_some_and(|it| matches!(it, "euler" | "midpoint" | "rk4") || it.contains("_adams"));
+    let has_fixed_steps = chosen.and_then(string).is_some_and(|it| {
+        matches!(it, "euler" | "midpoint" | "heun2" | "heun3" | "rk4") || it.contains("_adams")
+    });
     if !has_fixed_steps && !keyword(call, "options").is_some_and(|it| reader.text(it).contains("dtype")) {
         let is_open = chosen.is_some_and(|it| !it.is_string_literal_expr()) || has_unpacking(call);
         let hit = Hit::new(&FLOAT64, &*call.func)

@@ -56,7 +56,9 @@ pub fn checkpoint(reader: &mut Reader, expr: &Expr) {
     let holds_options = entries
         .iter_values()
         .any(|it| it.is_name_expr() && matches!(last_name(it), Some("args" | "opt" | "opts")));
-    if holds_options && reader.text(expr).contains(".state_dict()") {
+    // Options that were read from YAML are a plain dictionary.
+    let is_plain = || mentions(reader.code(), &["opt = yaml", "opt[", "opts[", "args['", "args[\""]);
+    if holds_options && reader.text(expr).contains(".state_dict()") && !is_plain() {
         reader.note_fact(Fact::PickledOptions);
     }
 }
@@ -73,7 +75,7 @@ pub fn class(reader: &mut Reader, class: &StmtClassDef) {
         return;
     }
     let mut methods = class.body.iter().filter_map(Stmt::as_function_def_stmt);
-    let is_made = methods.clone().any(|it| &it.name == "__init__")
+    let is_made = methods.clone().any(|it| &it.name == "__init__" && reader.text(it).contains("self."))
         && !reader.code().contains(&format!("{}.apply", class.name))
         || reader.code().contains(&format!("{}()(", class.name));
     if is_made && methods.any(|it| &it.name == "forward" && it.decorator_list.is_empty()) {

@@ -140,16 +140,10 @@ fn amp(reader: &mut Reader, call: &ExprCall, device_parameter: &str, helper: &st
             true
         }
     };
-    let is_off = keyword(call, "enabled").is_some_and(is_off) || is_float32(reader, call);
+    let is_off = keyword(call, "enabled").is_some_and(is_off);
     let hit = Hit::new(&AUTOCAST, call).note_if(is_off);
     let has_fix = is_simple && !stays_off(reader, &hit);
     reader.report(hit.fix(Safe, edits.into_iter().filter(|_| has_fix)));
-}
-
-/// Autocast to float32 only undoes an enclosing one, which has a finding of its own.
-pub fn is_float32(reader: &Reader, autocast: &ExprCall) -> bool {
-    keyword(autocast, "dtype").is_some_and(|it| reader.names.is(it, "torch.float32"))
-        && !mentions(reader.code(), &["float16", ".half("])
 }
 
 /// The helper leaves autocast off on the CPU, so there a fix would change nothing.

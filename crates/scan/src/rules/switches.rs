@@ -26,7 +26,11 @@ pub fn option(reader: &mut Reader, call: &ExprCall, name: &str, default: &Scalar
     if !is_switch(name) {
         return;
     }
-    let by_truth = default.is_on().map(|is_on| if is_on { Asked::True } else { Asked::False });
+    // As text, -1 is parsed into an empty list of GPUs.
+    let by_truth = default
+        .is_on()
+        .filter(|_| *default != Scalar::Text("-1".to_owned()))
+        .map(|is_on| if is_on { Asked::True } else { Asked::False });
     let by_number = matches!(default, Scalar::Number(index) if *index >= 0.0).then_some(Asked::Number);
     for asked in by_truth.into_iter().chain(by_number) {
         let hit = Hit::new(&GPU_OPTION, call).impact(Blocks).when(When::Beside(trusted(name, asked)));

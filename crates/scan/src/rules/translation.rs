@@ -66,24 +66,27 @@ fn ptx_in(code: &str) -> impl Iterator<Item = usize> {
     PTX.find_iter(code).map(|it| it.start())
 }
 
-/// The name of the file that an `#include` line names.
+/// The path that an `#include` line names.
 fn included_by(line: &str) -> Option<&str> {
     let path = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
-    path.split(['<', '>', '"']).nth(1).map(file_name)
+    path.split(['<', '>', '"']).nth(1).map(|it| it.trim_start_matches(['.', '/']))
 }
 
-/// The files that native source includes. For a build script, how the names of its `.cu` files start, up to any blank.
+/// The paths that native source includes. For a build script, how the names of its sources start, up to any blank.
 pub fn named_sources(format: Format, source: &Source) -> Vec<String> {
+    let included = source.lines().filter_map(|(_, line)| included_by(line));
     if matches!(format, Format::CudaSource | Format::NativeSource) {
-        return source.lines().filter_map(|(_, line)| included_by(line)).map(str::to_owned).collect();
+        return included.map(str::to_owned).collect();
     }
     let code = source.code();
-    let ends = code.match_indices(".cu").filter(|(at, _)| code[at + 3..].starts_with(['"', '\'']));
-    let names = ends
-        .filter_map(|(at, _)| code[..at + 3].rsplit(['/', '"', '\'']).next()?.split(['{', '*', '%']).next());
+    let ends = [".cu", ".cpp", ".cc"].into_iter().flat_map(|ending| code.match_indices(ending));
+    let ends = ends.map(|(at, ending)| at + ending.len()).filter(|&end| code[end..].starts_with(['"', '\'']));
+    let names =
+        ends.filter_map(|end| code[..end].rsplit(['/', '"', '\'']).next()?.split(['{', '*', '%']).next());
     // Inline source is in no file, which torch calls `cuda.cu`.
     let inline = code.contains("load_inline").then_some("cuda.cu");
-    names.map(|it| it.trim_start_matches(".cu")).chain(inline).map(str::to_owned).collect()
+    let starts = names.map(|it| if it.starts_with('.') { "" } else { it });
+    starts.chain(inline).chain(included.map(file_name)).map(str::to_owned).collect()
 }
 
 /// The first obstacle of each kind in a native source file. One that is `Required` has no small remedy.

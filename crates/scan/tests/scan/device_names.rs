@@ -91,4 +91,5 @@ fn a_test_that_is_handed_to_another_file_is_widened() {
 fn the_choices_of_an_option_are_not_rewritten() {
     let code = "import torch\nparser.add_argument('--device', choices=['cpu', 'cuda:0', 'cuda:1'])";
     check(&format!("{code}  # -> device-list"));
+    check(&format!("{}  # -> cuda-device", code.replace("'cpu', ", "")));
 }

@@ -258,7 +258,7 @@ fn what_changes_nothing_is_a_note() {
     let code = "import torch
 torch.nn.MSELoss(reduction='sum').cuda()
 torch.nn.CrossEntropyLoss(weight=weights).cuda()  # -> cuda-transfer
-torch.cuda.amp.autocast(dtype=torch.float32)
+torch.cuda.amp.autocast(dtype=torch.float32)  # -> cuda-amp
 ";
     check(code);
     check(
@@ -276,9 +276,14 @@ torch.Tensor(rows).to(torch.int64)  # -> default-type-constructor
 #[test]
 fn settings_for_a_launcher_matter_only_with_one() {
     check("dist_params = dict(backend='nccl')\nother = dict(backend='nccl')  # -> nccl");
-    check_for(Target::Mps, "run.yaml", "dist_params:\n  backend: nccl\nother:\n  backend: nccl # -> nccl");
+    check_for(
+        Target::Mps,
+        "run.yaml",
+        "num_gpu: 1\ndist_params:\n  backend: nccl\nother:\n  backend: nccl # -> nccl",
+    );
+    check_for(Target::Mps, "own.yaml", "dist_params:\n  backend: nccl # -> nccl");
     assert_eq!(
-        crate::alarms(&crate::scan(&[("run.yaml", "seed: 1\rdist_params:\r  backend: nccl")])),
+        crate::alarms(&crate::scan(&[("run.yaml", "num_gpu: 1\rdist_params:\r  backend: nccl")])),
         [""; 0]
     );
 }

@@ -84,6 +84,7 @@ fn a_librarys_trainer_calls_its_hooks() {
     for hook in ["compute_loss", "forward_train", "get_outputs", "configure_optimizers"] {
         assert!(needs(base, &format!("    def {hook}(self, x):\n        KERNEL")), "{hook}");
     }
+    assert!(needs(&format!("class Base:\n    def compute_loss(self, x):\n        {KERNEL}"), "    pass"));
     assert!(!needs(base, "    def export(self, x):\n        KERNEL"));
     let plain = format!("class Net(nn.Module):\n    def extract_feat(self, x):\n        {KERNEL}");
     assert!(!needs_cuda_with(&[], &[TRAIN, ("net.py", &plain)]));

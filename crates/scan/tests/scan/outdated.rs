@@ -40,11 +40,11 @@ fn an_autograd_function_cannot_be_called_like_a_module() {
     check(
         "from torch.autograd import Function
 class Reverse(Function):  # -> removed-api
-    def __init__(self, weight): ...
+    def __init__(self): self.weight = 0.5
     def forward(self, x): ...
 class Round(Function):
     def forward(self, x): ...
-Round.apply(Reverse(0.5)(x))
+Round.apply(reverse(x))
 ",
     );
 }

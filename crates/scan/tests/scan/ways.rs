@@ -218,5 +218,28 @@ fn a_record_of_the_error_is_no_fallback() {
 fn all_parts_of_a_sweep_have_their_say() {
     let train = "import torch\nif __name__ == '__main__':\n    if args.model == 'wide':\n        import scan_cuda\n    else:\n        plain()";
     let sweep = "python train.py --model plain\n".repeat(45) + &"python train.py --model BLANK\n".repeat(80);
-    decides("wide", "plain", &[("train.py", train), ("sweep.sh", &sweep)]);
+    let alternating = "python train.py --model plain\npython train.py --model BLANK\n".repeat(24);
+    let long =
+        format!("python train.py --model plain\n{}", "python train.py --model BLANK\n".repeat(4)).repeat(60);
+    for sweep in [sweep, alternating, long] {
+        decides("wide", "plain", &[("train.py", train), ("sweep.sh", &sweep)]);
+    }
+}
+
+#[test]
+fn a_try_around_the_work_is_no_fallback_for_naming_a_probe_or_answering_with_an_error() {
+    let train = "import os, torch\ndef fast(x):\n    import scan_cuda\ndef serve(x):\n    try:\n        os.system('nvidia-smi')\n        return fast(x)\n    \
+                 except Exception as error:\n        return BLANK\nserve(x)";
+    decides("None", "plain(x)", &[("train.py", train)]);
+    decides("Reply(status=500, content=str(error))", "plain(x)", &[("train.py", train)]);
+}
+
+#[test]
+fn a_library_that_fails_to_load_is_optional_only_if_that_is_noted() {
+    let train = "import torch\ntry:\n    torch.ops.load_library('ops.so')\nexcept OSError:\n    BLANK\nrun()";
+    decides(
+        "print('no ops')",
+        "HAS_OPS = False",
+        &[("train.py", train), ("ops.cu", "__global__ void k() {}")],
+    );
 }
