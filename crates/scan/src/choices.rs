@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::files::Source;
+use crate::files::{Source, indentation};
 use crate::formula::Scalar;
 use crate::python::branches::names_switch;
 use crate::python::syntax::mentions;
@@ -133,7 +133,7 @@ struct Sections<'a>(Vec<(usize, &'a str)>);
 impl<'a> Sections<'a> {
     /// The key of the innermost one that holds `line`, or nothing.
     fn around(&mut self, line: &'a str) -> &'a str {
-        let (text, depth) = (line.trim(), line.len() - line.trim_start().len());
+        let (text, depth) = (line.trim(), indentation(line));
         while !text.is_empty() && self.0.pop_if(|(outer, _)| *outer >= depth).is_some() {}
         let section = self.0.last().map_or("", |(_, key)| key);
         if text.ends_with([':', '(', '{']) {

@@ -55,3 +55,7 @@ pub fn is_yaml(path: &str) -> bool {
 pub fn is_reached_without_links(place: &std::path::Path) -> bool {
     place.canonicalize().is_ok_and(|real| real == place)
 }
+
+pub fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}

@@ -61,7 +61,6 @@ impl Project {
                 .find_map(|key| Some(bound(key)?.describe(key)))
                 .filter(|_| is_taken)
         };
-
         let chosen = |(file, from)| {
             let causes: Option<Vec<String>> = self.calls_in(file).to(signature).iter().map(cause).collect();
             let (from, path) = (Some(graph.node(file, from)), self.files[file].path.clone());

@@ -39,7 +39,6 @@ pub struct File {
     pub lines: u64,
     /// Of the bytes that the fixes were worked out for.
     pub checksum: Option<String>,
-
     /// On ROCm: the files that native source includes, or how the names start of those that a script builds.
     pub named_sources: Vec<String>,
     /// C or C++ that uses CUDA's libraries.
@@ -75,7 +74,6 @@ impl File {
             gaps: Vec::new(),
             lines: 0,
             checksum: None,
-
             named_sources: Vec::new(),
             calls_cuda: false,
             cpu_code: native::CpuCode::Nothing,

@@ -196,7 +196,11 @@ fn finding(path: &str, source: Option<&Source>, placed: &Placed, target: Target)
     let line = |offset| source.map_or(1, |source| source.line(offset));
     let last = hit.range.end().checked_sub(TextSize::new(1)).unwrap_or_default().max(hit.range.start());
     // A need for CUDA is the same on every target.
-    let (reason, remedy) = wording::on(hit.rule, if hit.tie == Tie::Required { Target::Mps } else { target });
+    let (reason, remedy) = if hit.tie == Tie::Required {
+        (hit.rule.reason, hit.rule.remedy)
+    } else {
+        wording::on(hit.rule, target)
+    };
     let reason = hit.detail.iter().map(String::as_str).chain([reason]).collect::<Vec<_>>().join(" ");
     let remedy = hit.remedy.as_deref().unwrap_or(remedy);
     let explained = placed.part.map(|part| part.explain(placed.fix, remedy));

@@ -1,5 +1,6 @@
 //! Resolves every reference: to a link between files, or to a hit on something that needs CUDA.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -114,9 +115,10 @@ impl<'a> Resolver<'a> {
                     file.build
                 }
             };
-            let own_tie = || tie_if(target == Target::Rocm && translation::is_defied_by(file, files));
+            let own_tie =
+                LazyCell::new(|| tie_if(target == Target::Rocm && translation::is_defied_by(file, files)));
             extensions.extend(
-                file.outline.extensions.iter().map(|name| (name.clone(), built_by(build(name), own_tie()))),
+                file.outline.extensions.iter().map(|name| (name.clone(), built_by(build(name), *own_tie))),
             );
             let is_rebuilt = || {
                 let mut declared = files.iter().flat_map(|it| &it.outline.extensions);

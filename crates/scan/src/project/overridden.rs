@@ -33,16 +33,15 @@ impl Project {
     fn is_always_given(&self, home: usize, at: TextSize) -> Option<bool> {
         let definition = self.files[home].outline.definitions.iter().rfind(|it| it.at < at)?;
         let is_out_of_sight = definition.is_registered || self.graph.is_used[self.graph.node(home, WHOLE)];
+        if definition.class.is_some() || is_out_of_sight {
+            return None;
+        }
         let mut uses: Vec<_> = self.uses_of(home, definition.block).filter(|it| it.1 != WHOLE).collect();
         uses.sort_unstable();
         let is_real =
             |&(file, from, _): &(usize, _, _)| !self.files[file].is_test() && (file, from) != (home, MAIN);
         let users: Vec<_> = uses.chunk_by(|a, b| a.0 == b.0).collect();
-        if definition.class.is_some()
-            || is_out_of_sight
-            || users.len() > MOST_USERS
-            || !uses.iter().any(is_real)
-        {
+        if users.len() > MOST_USERS || !uses.iter().any(is_real) {
             return None;
         }
         let signature = self.calls_in(home).signature_around(at).filter(|it| it.name == definition.name)?;

@@ -168,10 +168,7 @@ impl<'a> Reader<'a> {
                 .and_then(|it| self.names.get(&it.id))
                 .is_some_and(|it| matches!(it.meaning, Meaning::Import(_)))
         };
-        target.is_name_expr()
-            && maker.is_some_and(|it| {
-                is_imported() && mentions(it, &["error", "missing", "unavailable", "raise"])
-            })
+        maker.is_some_and(|it| is_imported() && mentions(it, &["error", "missing", "unavailable", "raise"]))
     }
 
     /// `engine = "apex"`, where the target comes only if that optional import worked.

@@ -37,7 +37,6 @@ impl<'a> Reader<'a> {
                 .filter(|it| it.arg.as_ref().is_some_and(|key| mentions(key, &["name", "key"])));
             call.arguments.args.iter().chain(named.map(|it| &it.value))
         });
-
         // A registry may file `model.Net` under `Net`.
         let aliases =
             arguments.filter_map(string).filter_map(|it| it.rsplit('.').next()).map(str::to_owned).collect();

@@ -23,7 +23,7 @@ impl<'a> Reader<'a> {
 
     /// `super().forward` or `Base.forward`, called or not, in a class that has a `forward` of its own.
     pub(super) fn note_delegation(&mut self, member: &'a ExprAttribute) {
-        let is_of_self = root(&member.value).as_name_expr().is_some_and(|it| it.id == "self");
+        let is_of_self = is_self(root(&member.value));
         // In the class's own body, not all of its methods are known yet.
         if let Some(class) =
             self.class.filter(|_| !is_of_self && (self.function.is_none() || self.has_method(&member.attr)))
@@ -41,11 +41,13 @@ impl<'a> Reader<'a> {
             self.outline.methods_called.insert(name.to_owned());
         }
         let Some(class) = self.class else { return };
-        let is_self = |expr: &Expr| expr.as_name_expr().is_some_and(|it| it.id == "self");
         let is_super = receiver.as_call_expr().is_some_and(|it| last_name(&it.func) == Some("super"));
-
         if is_conditional && (is_super || own.is_none() && is_self(receiver)) {
             self.outline.lineage.inherited_calls.push((class, self.block, Word::of(name)));
         }
     }
+}
+
+fn is_self(expr: &Expr) -> bool {
+    expr.as_name_expr().is_some_and(|it| it.id == "self")
 }

@@ -72,8 +72,10 @@ impl<'a> Reader<'a> {
     /// Sacred makes options of the variables in a function that is marked as `@experiment.config`.
     pub(super) fn note_configuration(&mut self, function: &StmtFunctionDef) {
         let is_mark = |it: &Expr| it.is_attribute_expr() && last_name(it) == Some("config");
-        let is_marked = function.decorator_list.iter().any(|it| is_mark(&it.expression));
-        for assign in function.body.iter().filter_map(Stmt::as_assign_stmt).filter(|_| is_marked) {
+        if !function.decorator_list.iter().any(|it| is_mark(&it.expression)) {
+            return;
+        }
+        for assign in function.body.iter().filter_map(Stmt::as_assign_stmt) {
             last_name(&assign.targets[0]).into_iter().for_each(|name| self.note_default(name, &assign.value));
         }
     }

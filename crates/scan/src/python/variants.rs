@@ -82,9 +82,7 @@ impl<'a> Reader<'a> {
             "is not None" => (second, first),
             _ => return,
         };
-        if empty.gate == Gate::Always && !empty.aborts && !empty.body.is_empty() {
-            filled.gate = filled.gate.max(Gate::Optional);
-        }
+        leave_no_way_round(empty, filled);
     }
 
     /// An `else` that only prints a complaint leaves the run without the model that every other arm makes.
@@ -110,12 +108,8 @@ impl<'a> Reader<'a> {
             (CmpOp::Gt | CmpOp::NotEq, Some(0)) | (CmpOp::GtE, Some(1)) => (second, first),
             _ => return,
         };
-        if self.counts_data(&test.left)
-            && filled.gate == Gate::Always
-            && !filled.aborts
-            && !filled.body.is_empty()
-        {
-            empty.gate = empty.gate.max(Gate::Optional);
+        if self.counts_data(&test.left) {
+            leave_no_way_round(filled, empty);
         }
     }
 
@@ -221,6 +215,13 @@ impl<'a> Reader<'a> {
         let setting = |arm: &Arm| Some(self.text(compared_with_words(arm.test?)?.0));
         setting(&arms[0])
             .is_some_and(|first| !names_switch(first) && arms.iter().all(|arm| setting(arm) == Some(first)))
+    }
+}
+
+/// If `usual` does work on the target, every run comes to it, and only some to `other`.
+fn leave_no_way_round(usual: &Arm, other: &mut Arm) {
+    if usual.gate == Gate::Always && !usual.aborts && !usual.body.is_empty() {
+        other.gate = other.gate.max(Gate::Optional);
     }
 }
 

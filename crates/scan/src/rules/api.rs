@@ -143,8 +143,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         return;
     }
     let is_switched_off = call.is_some_and(|call| {
-        let is_amp = hit.is(&precision::AUTOCAST)
-            && keyword(call, "enabled").or(call.arguments.args.first()).is_some_and(is_off);
+        let is_amp = hit.is(&precision::AUTOCAST) && precision::is_disabled(call);
         is_amp || hit.is(&precision::TF32) && call.arguments.args.first().and_then(string) == Some("highest")
     });
     hit = hit.note_if(is_switched_off);

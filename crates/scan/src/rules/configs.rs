@@ -9,7 +9,7 @@ use ruff_text_size::TextRange;
 
 use super::settings::setting;
 use super::{dependencies, device, distributed, system};
-use crate::files::Source;
+use crate::files::{Source, indentation};
 use crate::hit::{Hit, Tie};
 use crate::python::syntax::mentions;
 use crate::tables;
@@ -68,10 +68,6 @@ fn accelerator_in(line: &str) -> Option<&str> {
         .trim_start_matches([' ', '"'])
         .strip_prefix([':', '='])?;
     value.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty())
-}
-
-fn indentation(line: &str) -> usize {
-    line.len() - line.trim_start().len()
 }
 
 /// The line, or each of its entries where JSON was written on one line.

@@ -5,7 +5,7 @@ use portproof_model::scan::FindingKind::{Build, NvidiaLibrary};
 use portproof_model::scan::Impact::{Blocks, Guarded, Note};
 use ruff_text_size::TextRange;
 
-use super::versions::REMOVED;
+use super::versions::{OLDEST_TORCH, OLDEST_VISION, REMOVED};
 use super::{Example, Impacts, Rule, python};
 use crate::hit::{Hit, Tie};
 use crate::python::syntax::mentions;
@@ -147,7 +147,7 @@ fn names_cuda_build(text: &str) -> bool {
 /// Each release of torchvision and torchaudio asks for one release of torch.
 fn old_torch(name: &str, version: &str, range: TextRange, target: Target) -> Option<Hit> {
     let (needed, vision, audio) = match target {
-        Target::Mps => ((1, 12), (0, 13), (0, 12)),
+        Target::Mps => (OLDEST_TORCH, OLDEST_VISION, (0, 12)),
         Target::Rocm => ((1, 8), (0, 9), (0, 8)),
         Target::Xpu => ((2, 5), (0, 20), (2, 5)),
         Target::Cpu => return None,

@@ -100,8 +100,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         switch.into_iter().for_each(|switch| reader.report(Hit::new(&BRANCH, switch)));
     }
     if reader.target == Target::Cpu && helper_function(name).is_some_and(|it| it.ends_with("autocast")) {
-        let is_off = keyword(call, "enabled").or(call.arguments.args.first()).is_some_and(is_off);
-        reader.report(Hit::new(&AUTOCAST, call).note_if(is_off));
+        reader.report(Hit::new(&AUTOCAST, call).note_if(is_disabled(call)));
     }
     match (name, method(call)) {
         ("torch.autocast" | "torch.amp.autocast" | "torch.amp.autocast_mode.autocast", _) => {
@@ -144,6 +143,11 @@ fn amp(reader: &mut Reader, call: &ExprCall, device_parameter: &str, helper: &st
     let hit = Hit::new(&AUTOCAST, call).note_if(is_off);
     let has_fix = is_simple && !stays_off(reader, &hit);
     reader.report(hit.fix(Safe, edits.into_iter().filter(|_| has_fix)));
+}
+
+/// For the forms that take no device, and so have `enabled` first.
+pub fn is_disabled(call: &ExprCall) -> bool {
+    keyword(call, "enabled").or(call.arguments.args.first()).is_some_and(is_off)
 }
 
 /// The helper leaves autocast off on the CPU, so there a fix would change nothing.

@@ -9,6 +9,7 @@ use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::edits::{as_function, from_method_name, pick, wrap};
 use super::{Impacts, Rule, python};
+use crate::files::indentation;
 use crate::formula::Scalar;
 use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
@@ -223,13 +224,12 @@ fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
     let Some(path) = call.arguments.args.first().map(|it| reader.text(it)) else { return false };
     let start = reader.function.map(Ranged::start).unwrap_or_default();
     let mut lines = reader.text(TextRange::new(start.min(call.start()), call.start())).lines().rev();
-    let depth = |line: &str| line.len() - line.trim_start().len();
-    let own = lines.next().map(depth).unwrap_or_default();
+    let own = lines.next().map(indentation).unwrap_or_default();
     let saves = |line: &str| {
         line.trim().starts_with("torch.save(") && line.trim_end().ends_with(&format!(", {path})"))
     };
-    let same_suite = lines.filter(|line| !line.trim().is_empty()).take_while(|line| depth(line) >= own);
-    same_suite.take_while(|line| !is_assigned(line, path)).any(|line| depth(line) == own && saves(line))
+    let same_suite = lines.filter(|line| !line.trim().is_empty()).take_while(|line| indentation(line) >= own);
+    same_suite.take_while(|line| !is_assigned(line, path)).any(|line| indentation(line) == own && saves(line))
 }
 
 fn append_argument(reader: &Reader, call: &ExprCall, argument: &str) -> Option<Edit> {

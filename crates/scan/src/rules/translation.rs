@@ -174,7 +174,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
     if last_name(target) == Some("CUDA_VISIBLE_DEVICES") && syntax::string(value).is_some_and(hides_first) {
         let hit =
             Hit::new(&NVIDIA_TEST, value).detail("ROCm obeys this variable, which here hides the first GPU.");
-        reader.report(hit.remedy("Set it when launching, not in the project."));
+        reader.report(hit.remedy(super::settings::VARIABLE.remedy));
     }
 }
 

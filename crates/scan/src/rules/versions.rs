@@ -12,6 +12,10 @@ use crate::python::syntax::{integer, last_name, mentions, string};
 
 pub const RULES: &[&Rule] = &[&REMOVED, &FRAGILE_TEST, &CUDA_VERSION];
 
+/// The first releases with MPS.
+pub const OLDEST_TORCH: (u32, u32) = (1, 12);
+pub const OLDEST_VISION: (u32, u32) = (0, 13);
+
 pub const REMOVED: Rule = Rule {
     code: "removed-api",
     title: "API removed from newer releases",
@@ -102,8 +106,8 @@ pub fn outcome_of_test(reader: &Reader, version: &Expr, op: CmpOp, limit: &Expr)
     let mut numbers = string(parsed(limit).unwrap_or(limit))?.split('.').map(str::parse::<u32>);
     let limit = (numbers.next()?.ok()?, numbers.next()?.ok()?);
     let oldest = match reader.names.qualified(parsed(version).unwrap_or(version))?.as_str() {
-        "torch.__version__" => (1, 12),
-        "torchvision.__version__" if version.is_call_expr() => (0, 13),
+        "torch.__version__" => OLDEST_TORCH,
+        "torchvision.__version__" if version.is_call_expr() => OLDEST_VISION,
         _ => return None,
     };
     (limit < oldest).then_some(asks_for_newer)

@@ -3,6 +3,8 @@
 use portproof_model::Target::{self, Cpu, Rocm, Xpu};
 
 use super::Rule;
+use super::distributed::{COLLECTIVE, WRAPPER};
+use super::settings::VARIABLE;
 
 pub struct Wording {
     codes: &'static [&'static str],
@@ -34,13 +36,13 @@ const WORDINGS: &[Wording] = &[
         codes: &["distributed-model"],
         targets: &[Cpu],
         reason: "The CPU takes no `device_ids`. Fewer processes also mean a smaller total batch.",
-        remedy: "Wrap the model only when there are several processes, and do without its `.module` and its moving of each batch. Accumulate gradients to keep the batch size.",
+        remedy: WRAPPER.remedy,
     },
     Wording {
         codes: &["process-group"],
         targets: &[Xpu, Cpu],
         reason: "It needs a process group: `xccl` for Intel GPUs, and `gloo` for the CPU.",
-        remedy: "Skip it when there is one process.",
+        remedy: COLLECTIVE.remedy,
     },
     Wording {
         codes: &["data-parallel"],
@@ -58,7 +60,7 @@ const WORDINGS: &[Wording] = &[
         codes: &["cuda-variable"],
         targets: &[Rocm],
         reason: "ROCm obeys CUDA_VISIBLE_DEVICES, which on a machine with fewer GPUs can hide the only one.",
-        remedy: "Set it when launching, not in the project.",
+        remedy: VARIABLE.remedy,
     },
     Wording {
         codes: &["cuda-stream", "cuda-graph"],

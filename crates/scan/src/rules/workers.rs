@@ -60,9 +60,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         None if callee == "DataLoader" => syntax::has_unpacking(call) && reader.has_worker_options,
         None => name.contains("multiprocessing.") && matches!(callee, "Pool" | "Process" | "spawn"),
     };
-    let traits = &mut reader.outline.traits;
-    *if name.ends_with(".Pool") { &mut traits.starts_pool } else { &mut traits.starts_workers } |=
-        has_workers;
+    if name.ends_with(".Pool") {
+        reader.outline.traits.starts_pool |= has_workers;
+    } else {
+        reader.outline.traits.starts_workers |= has_workers;
+    }
     if has_workers && (callee.ends_with("Loader") || name.contains("multiprocessing.")) {
         reader.report(Hit::new(&UNGUARDED_MAIN, call).when(When::RunsOnImport));
     }
