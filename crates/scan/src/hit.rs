@@ -19,6 +19,8 @@ pub struct Hit {
     pub when: When,
     /// A sentence about this case, put before the rule's reason.
     pub detail: Option<String>,
+    /// In place of the rule's.
+    pub reason: Option<&'static str>,
     pub remedy: Option<String>,
     pub fix: Option<Fix>,
     /// What fixes a transfer in a project whose classes have `cuda` or `to` methods of their own.
@@ -57,6 +59,8 @@ pub enum When {
     OnlyRaises,
     /// It is a parameter's default, and only a note if every call gives another value.
     DefaultIsTaken,
+    /// It gives a global variable a value that its own file never reads.
+    OthersRead,
     /// Some script comes both to it and to this.
     Beside(Fact),
     /// As `Beside`, but worth a note in any case.
@@ -95,6 +99,7 @@ impl Hit {
             tie: Tie::Editable,
             when: When::Always,
             detail: None,
+            reason: None,
             remedy: None,
             fix: None,
             edits_for_any_class: Vec::new(),
@@ -135,6 +140,10 @@ impl Hit {
 
     pub fn detail(self, detail: impl Into<String>) -> Self {
         Self { detail: Some(detail.into()), ..self }
+    }
+
+    pub fn reason(self, reason: &'static str) -> Self {
+        Self { reason: Some(reason), ..self }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {

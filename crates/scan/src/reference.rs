@@ -90,6 +90,8 @@ fn package_row(package: &Package) -> String {
     let statuses = Target::ALL.map(|target| package.status(target).as_str()).join(" | ");
     let since =
         package.since.map(|(major, minor)| format!(" A pin below {major}.{minor} makes it unavailable."));
+    let plain = (!package.plain.is_empty())
+        .then(|| format!(" These parts need no GPU kernel: {}.", quoted(&package.plain)));
     let special = Target::ALL.into_iter().filter_map(|target| {
         Some(format!(" On {}: {}", crate::target_name(target), package.on.get(&target)?))
     });
@@ -98,6 +100,6 @@ fn package_row(package: &Package) -> String {
         quoted(&package.names),
         package.source,
         package.instead,
-        special.chain(since).collect::<String>()
+        special.chain(plain).chain(since).collect::<String>()
     )
 }

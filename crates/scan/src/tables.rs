@@ -47,6 +47,9 @@ pub struct Package {
     /// Importing it succeeds without CUDA. Only using it fails.
     #[serde(default)]
     pub imports_anywhere: bool,
+    /// Its parts that need no GPU kernel, and so nothing but its installation.
+    #[serde(default)]
+    pub plain: Vec<String>,
     /// The first release that runs without CUDA. A project pinned to an earlier one cannot move.
     pub since: Option<(u32, u32)>,
     pub source: String,
@@ -59,6 +62,10 @@ impl Package {
 
     pub fn status(&self, target: Target) -> Status {
         self.status[target as usize]
+    }
+
+    pub fn is_plain(&self, part: &str) -> bool {
+        prefixes(part).any(|prefix| self.plain.iter().any(|known| matches(known, prefix)))
     }
 
     pub fn replacement(&self, target: Target) -> &str {

@@ -1,10 +1,10 @@
 //! What a build script's extensions come to on a machine without CUDA.
 
 use super::File;
-use crate::files::{Format, file_name, is_below, parent};
-use crate::hit::{Tie, When};
+use crate::files::{Format, ancestors, file_name, is_below, parent};
+use crate::hit::{Hit, Tie, When};
 use crate::python::syntax::mentions;
-use crate::rules::kernels::EXTENSION_BUILD;
+use crate::rules::kernels::{EXTENSION_BUILD, RUN_TIME_BUILD};
 use crate::rules::native::CpuCode;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,6 +61,26 @@ fn has_cpu_build(source: &File, files: &[File]) -> bool {
         && lists.all(|it| it.hits.iter().all(|hit| !hit.impact.asks_for_action()))
         && below(parent(&outermost.path), files)
             .any(|it| it.cpu_code == CpuCode::Computes && mentions(&it.path, &["cpu"]))
+}
+
+/// The scripts that compile CUDA source.
+pub struct Builds<'a>(Vec<&'a File>);
+
+impl<'a> Builds<'a> {
+    pub fn new(files: &'a [File]) -> Self {
+        let builds = |hit: &Hit| hit.is(&EXTENSION_BUILD) || hit.is(&RUN_TIME_BUILD);
+        Self(files.iter().filter(|file| file.hits.iter().any(builds)).collect())
+    }
+
+    /// Whether the nearest of them above `source` all do without their CUDA half.
+    pub fn leave_out(&self, source: &str) -> bool {
+        let inside = |folder: &'_ str| {
+            self.0.iter().filter(|it| is_below(folder, &it.path)).copied().collect::<Vec<_>>()
+        };
+        let nearest = ancestors(source).map(inside).find(|scripts| !scripts.is_empty()).unwrap_or_default();
+        nearest.iter().any(|it| is_below(parent(&it.path), source))
+            && nearest.iter().all(|it| it.build == Build::CpuHalf && it.outline.gated_extensions.is_empty())
+    }
 }
 
 /// The packages that build a module of their own without CUDA, whatever an extension of the same name elsewhere needs.

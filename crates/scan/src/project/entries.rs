@@ -48,7 +48,7 @@ impl Project {
         let folder = parent(&self.files[file].path);
         let is_chore = CHORES.iter().any(|it| stem.starts_with(it)) || has_word(folder, &["preprocess"]);
         if is_chore && !stem.starts_with("train") && !stem.contains("learning")
-            || stem == "main" && matches!(file_name(folder), "inference" | "eval" | "evaluation")
+            || stem == "main" && folder.split('/').any(only_evaluates)
         {
             return false;
         }
@@ -61,6 +61,9 @@ impl Project {
         }) || ["_main", "_train", "_training", "_pretraining", "_finetuning"]
             .iter()
             .any(|end| stem.ends_with(end))
+            || stem.split('_').any(|word| matches!(word, "pretrain" | "finetune"))
+                && !has_word(stem, ONLY_APPLY)
+                && !has_word(stem, PARTS_OF_A_JOB)
             || stem.contains("training_script")
             || matches!(stem, "exp_runner" | "plain_train_net")
             || stem == "run" && !has_training_beside()
@@ -228,6 +231,15 @@ impl Project {
             .hint(format!("Give a path relative to that folder{examples}."))
         })
     }
+}
+
+/// Such as `inference` or `Evaluation_Scripts`.
+fn only_evaluates(folder: &str) -> bool {
+    let folder = folder.to_ascii_lowercase();
+    matches!(
+        folder.trim_end_matches("scripts").trim_end_matches(['_', '-']),
+        "inference" | "eval" | "evaluation"
+    )
 }
 
 /// By the file's name, or by a folder above it as Hydra's `config_path`.

@@ -10,10 +10,10 @@ use ruff_text_size::TextSize;
 use super::graph::Node;
 use super::reach::{Reach, State};
 use super::widening::Part;
-use super::{File, Project};
+use super::{File, Project, builds};
 use crate::files::{Source, checksum, unread};
 use crate::hit::{Hit, Tie, When};
-use crate::rules::{api, device, kernels, transfers, wording};
+use crate::rules::{api, device, kernels, native, transfers, wording};
 
 /// Of one rule in one file. The patch still fixes them all.
 const MOST_REPEATS: usize = 100;
@@ -130,6 +130,19 @@ impl Project {
             let native = placed.iter_mut().filter(|placed| placed.hit.when == When::KernelIsNeeded);
             native.for_each(|placed| placed.impact = Impact::Guarded);
         }
+        // A build that does without its CUDA half leaves those sources out.
+        if !placed
+            .iter()
+            .filter(is_use)
+            .any(|it| it.hit.when == When::OnlyRaises && it.impact.asks_for_action())
+        {
+            let sources =
+                placed.iter_mut().filter(|it| it.hit.is(&native::SOURCE) && it.impact == Impact::Blocks);
+            let builds = builds::Builds::new(&self.files);
+            for placed in sources.filter(|it| builds.leave_out(&self.files[it.file].path)) {
+                placed.impact = Impact::Guarded;
+            }
+        }
     }
 
     pub(super) fn list_findings(&self, placed: &mut [Placed]) -> Listed {
@@ -201,7 +214,13 @@ fn finding(path: &str, source: Option<&Source>, placed: &Placed, target: Target)
     } else {
         wording::on(hit.rule, target)
     };
-    let reason = hit.detail.iter().map(String::as_str).chain([reason]).collect::<Vec<_>>().join(" ");
+    let reason = hit
+        .detail
+        .iter()
+        .map(String::as_str)
+        .chain([hit.reason.unwrap_or(reason)])
+        .collect::<Vec<_>>()
+        .join(" ");
     let remedy = hit.remedy.as_deref().unwrap_or(remedy);
     let explained = placed.part.map(|part| part.explain(placed.fix, remedy));
     let (reason, remedy) = explained.unwrap_or_else(|| match impact {

@@ -291,6 +291,11 @@ impl<'a> Resolver<'a> {
         {
             return Some(Foreign::Package(package));
         }
+        // `mamba.mamba_ssm` is the package in the folder that the README says to clone.
+        let inner = name.split_once('.').and_then(|(_, inner)| tables::package_of_module(inner));
+        if let Some(package) = inner.filter(|it| it.kernel && !is_own) {
+            return Some(Foreign::Package(package));
+        }
         let first = name.split('.').next().unwrap_or(name);
         let is_declared = |(declared, _): &&(String, _)| {
             let mut parts = declared.split('.');
@@ -362,9 +367,18 @@ impl<'a> Resolver<'a> {
                     .tie(Tie::Editable)
                     .note_if(true)
             }
+            Foreign::Package(package) if !is_import && package.is_plain(path) => {
+                let hit =
+                    dependencies::package_hit(&kernels::CALL, package, range, self.target)?.note_if(true);
+                hit.reason("This part of it needs no GPU kernel.")
+                    .remedy("Nothing, once the package is installed.")
+            }
             Foreign::Package(package) => {
-                let imported =
-                    if package.kernel { &kernels::EXTENSION_IMPORT } else { &dependencies::IMPORT };
+                let imported = if package.kernel && package.status(self.target) != Status::Limited {
+                    &kernels::EXTENSION_IMPORT
+                } else {
+                    &dependencies::IMPORT
+                };
                 let rule = if is_import { imported } else { &kernels::CALL };
                 let hit = dependencies::package_hit(rule, package, range, self.target)?;
                 if self.pinned_to_cuda.contains(&package.name()) {
@@ -395,7 +409,12 @@ impl<'a> Resolver<'a> {
                 if tie == Tie::Required {
                     hit
                 } else {
-                    let hit = hit.note_if(self.target == Target::Rocm && !is_import);
+                    let mut hit = hit.note_if(self.target == Target::Rocm && !is_import);
+                    if is_import {
+                        hit = hit.reason(
+                            "The module is compiled, so the import fails until it has been built here.",
+                        );
+                    }
                     hit.remedy("Rebuild it on this machine, and see which of its operators it then has.")
                 }
             }

@@ -12,6 +12,7 @@ mod fixes;
 mod forks;
 mod graph;
 mod handovers;
+mod idle;
 mod imports;
 mod inheritance;
 mod invocations;
@@ -117,6 +118,7 @@ impl Project {
         let mut project = Self { folder, target, files, imports, graph, unchosen, readme, gaps, skipped };
         project.settle_pairs();
         project.settle_defaults();
+        project.settle_idle();
         Ok(project)
     }
 

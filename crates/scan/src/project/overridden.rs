@@ -15,7 +15,11 @@ const MOST_USERS: usize = 20;
 impl Project {
     pub(super) fn settle_defaults(&mut self) {
         let defaults = self.files.iter().enumerate().flat_map(|(index, file)| {
-            let hits = file.hits.iter().enumerate().filter(|(_, hit)| hit.when == When::DefaultIsTaken);
+            let hits = file
+                .hits
+                .iter()
+                .enumerate()
+                .filter(|(_, hit)| hit.when == When::DefaultIsTaken && hit.impact.asks_for_action());
             hits.map(move |(number, hit)| (index, number, hit.range.start()))
         });
         let defaults: Vec<_> = defaults.collect();

@@ -23,7 +23,10 @@ impl Project {
             file.hits.retain_mut(|hit| {
                 let source = numbers.next().and_then(|number| met.get(&(index, number)));
                 match (hit.when, source) {
-                    (When::Beside(Fact::WideSample(_)) | When::NoteUnless(_), Some(source)) => {
+                    (
+                        When::Beside(Fact::WideSample(_)) | When::NoteUnless(Fact::WideSample(_)),
+                        Some(source),
+                    ) => {
                         hit.detail =
                             Some(format!("The data set in {} hands this out as float64.", paths[source]));
                     }

@@ -32,10 +32,17 @@ pub fn fill(files: &[File], graph: &Graph, runs: &[Run]) -> Filled {
 
 impl Filled {
     fn add(&mut self, files: &[File], graph: &Graph, runs: &[Run], from: Node, pattern: &str) {
+        // The name may go on to a class in the module.
+        let (pattern, class) = match pattern.rsplit_once('.') {
+            Some((module, class)) if class.starts_with(char::is_uppercase) && module.contains('*') => {
+                (module, Some(class))
+            }
+            _ => (pattern, None),
+        };
         let modules = files.iter().enumerate().filter(|(_, file)| file.format == Format::Python);
         let fitting: Vec<(usize, Vec<&str>, Option<Node>)> = modules
             .filter_map(|(index, file)| {
-                Some((index, blanks(pattern, file.module())?, needy_part(graph, index, file)))
+                Some((index, blanks(pattern, file.module())?, needy_part(graph, index, file, class)))
             })
             .collect();
         let vote = |run: &Run| {
@@ -62,8 +69,9 @@ impl Filled {
     }
 }
 
-fn needy_part(graph: &Graph, index: usize, file: &File) -> Option<Node> {
-    let starts = file.outline.outermost().filter(|it| STARTS.contains(&it.name.as_str()));
+fn needy_part(graph: &Graph, index: usize, file: &File, class: Option<&str>) -> Option<Node> {
+    let is_start = |name: &str| class.map_or(STARTS.contains(&name), |class| blanks(class, name).is_some());
+    let starts = file.outline.outermost().filter(|it| is_start(&it.name));
     let mut nodes = [TOP].into_iter().chain(starts.map(|it| it.block)).map(|block| graph.node(index, block));
     nodes.find(|&node| graph.needs.to_train[node])
 }

@@ -147,7 +147,10 @@ impl Project {
     pub(super) fn run_on_import(&self) -> Ways {
         let is_unguarded = |&index: &usize| {
             let file = &self.files[index];
-            file.format == Format::Python && !file.outline.traits.has_main && self.is_script(index)
+            file.format == Format::Python
+                && !file.outline.traits.has_main
+                && !file.is_settings()
+                && self.is_script(index)
         };
         let roots: Vec<Node> =
             (0..self.files.len()).filter(is_unguarded).map(|file| self.graph.node(file, TOP)).collect();

@@ -125,8 +125,9 @@ impl Project {
         };
         let complete =
             !self.gaps.iter().any(|gap| self.concerns(&gap.path, &reach)) && !self.loses_trail(file, &reach);
-        let mut obstacles: Vec<&Placed> =
-            in_state(State::Runs).filter(|placed| placed.impact.asks_for_action()).collect();
+        let mut obstacles: Vec<&Placed> = in_state(State::Runs)
+            .filter(|it| it.impact.asks_for_action() || it.hit.tie == Tie::Required)
+            .collect();
         let needs_several_gpus = self.always_spreads_model(file, &obstacles);
         if obstacles.is_empty() && traits().any(|traits| traits.uses_torch) {
             let settings = placed.iter().filter(|it| it.node.is_none() && it.impact.asks_for_action());

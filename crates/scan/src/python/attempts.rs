@@ -9,7 +9,7 @@ use super::Reader;
 use super::branches::value_of;
 use super::names::Meaning;
 use super::outline::Gate;
-use super::syntax::{after_each, elements, keyword, last_name, mentions, root, string};
+use super::syntax::{after_each, elements, is_off, keyword, last_name, mentions, root, string};
 use crate::tables;
 
 /// A `try` with more statements than this is there to report failures, not to fall back.
@@ -168,7 +168,31 @@ impl<'a> Reader<'a> {
                 .and_then(|it| self.names.get(&it.id))
                 .is_some_and(|it| matches!(it.meaning, Meaning::Import(_)))
         };
-        maker.is_some_and(|it| is_imported() && mentions(it, &["error", "missing", "unavailable", "raise"]))
+        let is_idle = || {
+            self.text(value) == "object"
+                || matches!(
+                    self.names.qualified(value).as_deref(),
+                    Some("torch.nn.Module" | "torch.nn.Identity")
+                )
+        };
+        is_imported()
+            && (maker.is_some_and(|it| mentions(it, &["error", "missing", "unavailable", "raise"]))
+                || is_idle())
+    }
+
+    /// The names in `a, b = None, None` or `a, b = [None] * 2`.
+    pub(super) fn stand_ins(&self, target: &'a Expr, value: &Expr) -> Option<Vec<&'a str>> {
+        let (names, values) = (elements(target)?, repeated(value));
+        let stands_in = |name: &Expr| {
+            values.iter().all(|it| it.is_none_literal_expr() || self.stands_in_for_import(name, it))
+        };
+        let is_imported = |name: &Expr| {
+            name.as_name_expr()
+                .and_then(|it| self.names.get(&it.id))
+                .is_some_and(|it| matches!(it.meaning, Meaning::Import(_)))
+        };
+        (!values.is_empty() && names.iter().any(|it| is_imported(it) && stands_in(it)))
+            .then(|| names.iter().filter_map(Expr::as_name_expr).map(|it| it.id.as_str()).collect())
     }
 
     /// `engine = "apex"`, where the target comes only if that optional import worked.
@@ -195,19 +219,29 @@ impl<'a> Reader<'a> {
                     .extend(value_of(statement).and_then(string).map(|word| (name, word)));
                 let is_module =
                     self.names.get(name).is_some_and(|bound| matches!(bound.meaning, Meaning::Import(_)));
-                let is_cleared = handled.clone().any(|statement| {
-                    value_of(statement).is_some_and(super::syntax::is_off)
-                        && bound_names(statement).contains(&name)
-                });
-                let is_raised = is_flag && !value_of(statement).is_some_and(super::syntax::is_off);
+                let is_cleared = handled
+                    .clone()
+                    .any(|statement| clears(statement) && bound_names(statement).contains(&name));
+                let is_raised = is_flag && !value_of(statement).is_some_and(is_off);
                 if is_module || is_cleared || is_raised {
                     self.names.optional.insert(name);
                 }
             }
         }
-        let cleared = handled.filter(|statement| value_of(statement).is_some_and(super::syntax::is_off));
+        let cleared = handled.filter(|statement| clears(statement));
         self.names.optional.extend(cleared.flat_map(bound_names));
     }
+}
+
+/// The values in `a, b` or `[a] * 2`, or else the value itself.
+fn repeated(value: &Expr) -> &[Expr] {
+    let listed = value.as_bin_op_expr().filter(|it| it.op.is_mult()).map_or(value, |it| &it.left);
+    elements(listed).unwrap_or(std::slice::from_ref(value))
+}
+
+/// It gives `None`, `False` or 0 to each of its names.
+fn clears(statement: &Stmt) -> bool {
+    value_of(statement).map(repeated).is_some_and(|all| !all.is_empty() && all.iter().all(is_off))
 }
 
 fn handlers(attempt: &StmtTry) -> impl Iterator<Item = &ExceptHandlerExceptHandler> + Clone {

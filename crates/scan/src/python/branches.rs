@@ -100,6 +100,7 @@ impl<'a> Reader<'a> {
         self.settle_empty_input(&mut arms);
         self.settle_empty_cache(&mut arms);
         self.settle_complaint(&mut arms);
+        self.note_dormant(&arms);
         let has_else = branch.elif_else_clauses.last().is_some_and(|clause| clause.test.is_none());
         let mut takes_rest = !has_else && self.rest_is_an_arm(&arms);
         if arms.iter().filter(|arm| arm.gate == Gate::Always).all(|arm| arm.aborts) {

@@ -23,6 +23,13 @@ pub fn read(code: &str) -> Conditions {
     walker.found
 }
 
+/// Whether `test` holds, given the values of some variables and of no setting.
+pub fn outcome<'a>(code: &'a str, test: &Expr, known: Vec<(&'a str, Scalar)>) -> Option<bool> {
+    let variables = known.into_iter().map(|(name, value)| (name, Formula::Fixed(value))).collect();
+    let walker = Walker { code, variables, found: Conditions::default(), is_certain: true };
+    walker.formula(test).value(&|_| Some(&Scalar::Unknown)).is_on()
+}
+
 struct Walker<'a> {
     code: &'a str,
     /// By their source text.

@@ -47,6 +47,7 @@ impl<'a> Reader<'a> {
             name: name.to_string(),
             block,
             at: name.start(),
+            end: self.statement.map_or(name.end(), Ranged::end),
             class,
             is_registered,
             aliases,
@@ -172,7 +173,14 @@ impl<'a> Reader<'a> {
                     Some("skipUnless") => Truth::No,
                     _ => return false,
                 };
-                call.arguments.args.first().is_some_and(|test| self.truth(test) == skips_if)
+                call.arguments.args.first().is_some_and(|test| match test {
+                    Expr::Starred(pair) => {
+                        !has_gpu
+                            && skips_if == Truth::Yes
+                            && mentions(self.text(pair), &["gpu_unavail", "cuda_unavail"])
+                    }
+                    _ => self.truth(test) == skips_if,
+                })
             })
     }
 
@@ -182,7 +190,9 @@ impl<'a> Reader<'a> {
             class.bases().iter().for_each(|base| reader.visit_expr(base));
             rules::outdated::class(reader, class);
             reader.names.enter();
+            reader.class_depth += 1;
             reader.visit_body(&class.body);
+            reader.class_depth -= 1;
             reader.names.leave();
         };
         if self.function.is_some() || self.class.is_some() {

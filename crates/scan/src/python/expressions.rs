@@ -131,7 +131,8 @@ impl<'a> Reader<'a> {
         if let Some(name) = self.names.qualified(expr) {
             rules::name(self, expr, &name);
             if !is_common(&name) && !self.is_only_examined(expr) {
-                self.refer(&name, if is_certain(self) { Usage::Use } else { Usage::MaybeUse }, expr.range());
+                let name = rules::dependencies::part_used(self, expr, &name).unwrap_or(&name);
+                self.refer(name, if is_certain(self) { Usage::Use } else { Usage::MaybeUse }, expr.range());
                 if binding.as_ref().is_some_and(|(_, is_certain)| !is_certain) && !self.is_in_table() {
                     let member = self.text(expr).find('.').map_or("", |dot| &self.text(expr)[dot..]);
                     self.use_variants(&first.id, member, expr.range());

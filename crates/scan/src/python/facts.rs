@@ -45,6 +45,8 @@ pub enum Fact {
     ProcessGroup,
     /// New tensors are made on the GPU, if only where CUDA is found.
     DefaultTensorType,
+    /// Likewise, or through `set_default_device`.
+    DefaultDevice,
     /// A `forward` method starts by moving its input, or a `collate_fn` moves the batch.
     MovesOwnInput,
     /// An accuracy is asked for beyond the top 1.
@@ -65,6 +67,7 @@ impl Fact {
     pub fn meets(self, wanted: Self) -> bool {
         match (self, wanted) {
             (Self::WideSample(sample), Self::WideSample(batch)) => batch.comes_from(sample),
+            (Self::DefaultTensorType, Self::DefaultDevice) => true,
             _ => self == wanted,
         }
     }

@@ -6,6 +6,7 @@ pub mod branches;
 pub mod calls;
 mod cells;
 pub mod conditions;
+pub mod constants;
 mod definitions;
 mod expressions;
 pub mod facts;

@@ -89,12 +89,21 @@ pub struct Definition {
     pub name: String,
     pub block: BlockId,
     pub at: TextSize,
+    pub end: TextSize,
     /// For a method, its class.
     pub class: Option<BlockId>,
     /// A decorator enters it in a registry, from which it is later fetched by name.
     pub is_registered: bool,
     /// The names that such a decorator gives it.
     pub aliases: Vec<String>,
+}
+
+/// An arm that does not run as the file stands.
+#[derive(Debug, Clone)]
+pub struct Dormant {
+    pub range: TextRange,
+    /// Those that the tests in front of it read. None, for `if False:`.
+    pub constants: Vec<String>,
 }
 
 /// What the file's classes take from others.
@@ -177,6 +186,9 @@ pub struct Outline {
     /// The skipped blocks that would run if the tests in front of them meant any GPU.
     pub guards: Vec<(BlockId, Opening)>,
     pub facts: Vec<(BlockId, Fact)>,
+    pub dormant: Vec<Dormant>,
+    /// The attributes in capitals that it assigns, which may be another module's constants.
+    pub set_from_outside: Vec<Word>,
     /// The keyword arguments that switch something on, as `dcn=True` does.
     pub keywords: Vec<(BlockId, Word)>,
     /// The functions that are handed to TorchScript.
@@ -248,6 +260,11 @@ pub struct Traits {
 }
 
 impl Outline {
+    /// The method, or else the class or function, that holds this place.
+    pub fn definition_around(&self, at: TextSize) -> Option<&Definition> {
+        self.definitions.iter().rfind(|it| it.at <= at && at < it.end)
+    }
+
     /// The classes and functions that are no methods.
     pub fn outermost(&self) -> impl DoubleEndedIterator<Item = &Definition> + Clone {
         self.definitions.iter().filter(|it| it.class.is_none())

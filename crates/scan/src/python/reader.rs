@@ -13,6 +13,7 @@ use super::names::{Meaning, Names, is_common};
 use super::outline::{Block, BlockId, Export, Gate, Link, Outline, Reference, TOP, Usage};
 use super::truth::Truth;
 use super::value::Value;
+use crate::formula::Scalar;
 use crate::hit::Hit;
 use crate::rules::{self, tensor_types::NamedType};
 
@@ -45,6 +46,8 @@ pub struct Reader<'a> {
     pub named_types: Vec<NamedType<'a>>,
     pub(super) block: BlockId,
     pub(super) class: Option<BlockId>,
+    /// The bodies of classes around the statement being read.
+    pub(super) class_depth: usize,
     pub(super) methods: FxHashMap<(BlockId, &'a str), BlockId>,
     pub(super) abstract_methods: Vec<BlockId>,
     pub(super) deferred: Vec<Deferred<'a>>,
@@ -76,6 +79,8 @@ pub struct Reader<'a> {
     pub wrapped: Vec<(&'a str, bool)>,
     /// Where each of a notebook's `!` and `%` lines starts, and the block that it stands in.
     pub(super) escapes: Vec<(TextSize, BlockId)>,
+    /// The names in capitals that the top of the file gives a literal, once.
+    pub(super) constants: FxHashMap<&'a str, Scalar>,
     path_numbers: FxHashMap<String, u32>,
     /// The text defaults of the file's command-line options.
     pub(super) option_defaults: FxHashMap<String, &'a str>,
@@ -99,6 +104,7 @@ impl<'a> Reader<'a> {
             named_types: Vec::new(),
             block: TOP,
             class: None,
+            class_depth: 0,
             methods: FxHashMap::default(),
             abstract_methods: Vec::new(),
             deferred: Vec::new(),
@@ -116,6 +122,7 @@ impl<'a> Reader<'a> {
             has_worker_options: false,
             wrapped: Vec::new(),
             escapes: Vec::new(),
+            constants: FxHashMap::default(),
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),
             depth: 0,
@@ -192,6 +199,11 @@ impl<'a> Reader<'a> {
 
     pub fn note_fact(&mut self, fact: Fact) {
         self.outline.facts.push((self.block, fact));
+    }
+
+    /// As opposed to the body of a class, whose variables are read as attributes.
+    pub fn is_in_function_or_module(&self) -> bool {
+        self.class_depth == 0
     }
 
     /// Of the class being read.

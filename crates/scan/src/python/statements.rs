@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
     }
 
     /// At the top of the module, and under no condition.
-    fn runs_on_import(&self) -> bool {
+    pub(super) fn runs_on_import(&self) -> bool {
         self.block == TOP && self.names.is_top_level()
     }
 
@@ -112,6 +112,9 @@ impl<'a> Reader<'a> {
 
     pub(super) fn bind(&mut self, name: &'a str, meaning: Meaning) {
         let block = (self.block, self.current());
+        if !self.constants.is_empty() && self.names.is_top_level() && self.names.get(name).is_some() {
+            self.constants.remove(name);
+        }
         self.names.bind(name, meaning, block);
     }
 
@@ -173,6 +176,7 @@ impl<'a> Reader<'a> {
         }
         for target in targets {
             rules::assignment(self, target, value);
+            self.note_constant(target, value);
             self.note_node_default(target, value);
             self.note_sign_of_import(target, value);
             let assigned = self.assigned(target, value);
@@ -186,6 +190,9 @@ impl<'a> Reader<'a> {
                     Value::Unknown => drop(self.names.attributes.remove(self.text(target))),
                     known => drop(self.names.attributes.insert(self.text(target), known)),
                 },
+                _ if let Some(names) = self.stand_ins(target, value) => {
+                    names.into_iter().for_each(|name| self.bind(name, Meaning::Value(Value::Placeholder)));
+                }
                 _ => {
                     self.visit_expr(target);
                     if assigned == Value::Batch(Field::Whole) {

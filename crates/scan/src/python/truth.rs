@@ -206,6 +206,17 @@ impl Reader<'_> {
     fn has_attribute(&self, call: &ExprCall) -> Truth {
         match call.arguments.args.get(1).and_then(string) {
             Some(name) if name == self.device_name() => Truth::Yes,
+            // The other arm is then for an old release.
+            Some(name)
+                if call
+                    .arguments
+                    .args
+                    .first()
+                    .and_then(|it| self.names.qualified(it))
+                    .is_some_and(|owner| versions::is_in_every_new_release(&owner, name)) =>
+            {
+                Truth::Missing
+            }
             _ if call.arguments.args.first().is_some_and(|owner| self.names.qualified(owner).is_some()) => {
                 Truth::Installed
             }

@@ -6,7 +6,7 @@ use ruff_text_size::{Ranged, TextRange};
 use super::Reader;
 use super::batches::Field;
 use super::names::Meaning;
-use super::syntax::{elements, integer, keyword, last_name, mentions, method, string};
+use super::syntax::{elements, has_unpacking, integer, keyword, last_name, mentions, method, string};
 use super::truth::Truth;
 use crate::rules::kernels::builds_for_cuda;
 
@@ -31,6 +31,8 @@ pub enum Value {
     /// A tensor made from an array of unknown type.
     FromArray,
     HostTensor,
+    /// What one of torch's constructors made where it was given no device.
+    Unplaced,
     /// An array of whole numbers, such as an image as it was read, which becomes float64 when divided.
     Integers,
     /// The number of a device.
@@ -67,6 +69,11 @@ const MAKES_FLOAT64: &[&str] = &[
     "zeros", "ones", "empty", "eye", "identity", "linspace", "logspace", "loadtxt", "genfromtxt", "interp",
     "rand", "randn", "random", "random_sample", "normal", "uniform", "standard_normal", "multivariate_normal",
     "beta", "gamma", "exponential", "dirichlet", "float64", "hanning", "hamming",
+];
+#[rustfmt::skip]
+const MAKES_TENSOR: &[&str] = &[
+    "torch.zeros", "torch.ones", "torch.empty", "torch.eye", "torch.full", "torch.arange", "torch.linspace",
+    "torch.rand", "torch.randn",
 ];
 #[rustfmt::skip]
 const KEEPS_TYPE: &[&str] = &[
@@ -143,6 +150,14 @@ impl Reader<'_> {
         }
     }
 
+    /// `torch.tensor` of a tensor stays on that one's device.
+    fn may_be_tensor(&self, data: &Expr) -> bool {
+        !data.is_literal_expr()
+            && !matches!(data, Expr::List(_) | Expr::ListComp(_) | Expr::Tuple(_))
+            && !matches!(self.value(data), Value::NarrowArray | Value::Integers)
+            && !last_name(data).is_some_and(|name| name.ends_with("list") || name.ends_with("lst"))
+    }
+
     fn are_cpp_files(&self, files: &[Expr]) -> bool {
         let is_cpp = |file| self.text(file).trim_end_matches([')', '"', '\'']).ends_with(".cpp");
         !files.is_empty() && files.iter().all(is_cpp)
@@ -193,6 +208,12 @@ impl Reader<'_> {
                         Value::FromArray
                     }
                     _ if keyword(call, "device").is_none() && name == "torch.from_numpy" => Value::HostTensor,
+                    _ if keyword(call, "device").is_none()
+                        && name == "torch.tensor"
+                        && !call.arguments.args.first().is_some_and(|it| self.may_be_tensor(it)) =>
+                    {
+                        Value::Unplaced
+                    }
                     _ => Value::Unknown,
                 }
             }
@@ -205,6 +226,12 @@ impl Reader<'_> {
             Some(name) if name.starts_with("numpy.") => self.numpy_result(call),
             Some(name) if name.starts_with("torch.") => match keyword(call, "dtype") {
                 Some(dtype) if self.is_float64(dtype) && keyword(call, "device").is_none() => Value::Tensor64,
+                _ if MAKES_TENSOR.contains(&name)
+                    && keyword(call, "device").is_none()
+                    && !has_unpacking(call) =>
+                {
+                    Value::Unplaced
+                }
                 _ => Value::Unknown,
             },
             _ => self.method_result(call),

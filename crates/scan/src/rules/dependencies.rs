@@ -3,12 +3,15 @@
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{Build, NvidiaLibrary};
 use portproof_model::scan::Impact::{Blocks, Guarded, Note};
+use ruff_python_ast::Expr;
 use ruff_text_size::TextRange;
 
 use super::versions::{OLDEST_TORCH, OLDEST_VISION, REMOVED};
 use super::{Example, Impacts, Rule, python};
 use crate::hit::{Hit, Tie};
-use crate::python::syntax::mentions;
+use crate::python::Reader;
+use crate::python::slot::Slot;
+use crate::python::syntax::{has_unpacking, mentions, string};
 use crate::tables::{self, Package, Status};
 
 pub const RULES: &[&Rule] = &[&IMPORT, &DEPENDENCY, &CUDA_BUILD, &OLD_TORCH, &PLATFORM];
@@ -90,6 +93,17 @@ pub fn package_hit(rule: &'static Rule, package: &Package, range: TextRange, tar
     };
     let detail = format!("{} {state} on {}.", package.name(), crate::target_name(target));
     Some(Hit::new(rule, range).tie(tie).detail(detail).remedy(package.replacement(target)))
+}
+
+/// `scatter` is whichever of its siblings `reduce` names, and the sum by default.
+pub fn part_used(reader: &Reader, expr: &Expr, name: &str) -> Option<&'static str> {
+    let Slot::Called(call) = (name == "torch_scatter.scatter").then(|| reader.slot(expr))? else {
+        return None;
+    };
+    let reduction = call.arguments.find_argument_value("reduce", 5);
+    let sums =
+        reduction.map_or(!has_unpacking(call), |it| matches!(string(it), Some("sum" | "add" | "mean")));
+    sums.then_some("torch_scatter.scatter_sum")
 }
 
 /// One requirement as pip or conda writes it, or an option or address from such a list.

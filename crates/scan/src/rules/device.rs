@@ -10,7 +10,7 @@ use ruff_text_size::{Ranged, TextRange};
 use super::device_names::{CLOSED_LIST, PARSED};
 use super::edits::{pick, wrap};
 use super::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE, holds_device};
-use super::{Impacts, Rule, api, precision, python, settings};
+use super::{Impacts, Rule, api, precision, python, settings, unread};
 use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
 use crate::python::Reader;
@@ -121,6 +121,13 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
         let edit = Edit::replace(expr, format!("{HELPER}.kind()"));
         return reader.report(Hit::new(&precision::AUTOCAST, expr).impact(Note).fix(Safe, [edit]));
     }
+    // Stable Diffusion's `precision_scope` and its like are autocast or nothing.
+    if text == "cuda" && label.is_empty() && slot.callee().is_some_and(stands_for_autocast) {
+        let hit = Hit::new(&precision::AUTOCAST, expr);
+        let edit = (!precision::stays_off(reader, &hit))
+            .then(|| Edit::replace(expr, format!("{HELPER}.gpu_kind()")));
+        return reader.report(hit.fix(Safe, edit));
+    }
     let is_something_else = match slot {
         _ if slot.is_prose() || slot.callee().is_some_and(|callee| TAKE_A_KIND.contains(&callee)) => true,
         Slot::Called(_) => true,
@@ -165,7 +172,11 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
     } else if matches!(slot, Slot::Named(_)) && reader.statement.is_some_and(Stmt::is_function_def_stmt) {
         hit = hit.when(When::DefaultIsTaken);
     }
-    reader.report(hit);
+    reader.report(unread::weigh(reader, hit));
+}
+
+fn stands_for_autocast(callee: &str) -> bool {
+    callee == "precision_scope" || callee != "autocast" && callee.starts_with("autocast_")
 }
 
 /// `"cuda", index` as `pick(index)`.
@@ -217,7 +228,11 @@ fn asks_for_gpu(reader: &Reader, test: &Expr) -> bool {
 pub fn demand(reader: &mut Reader, test: &Expr, truth: Truth) {
     // On ROCm a tensor may still be on the host.
     let asks_for_host = reader.target == Target::Rocm && reader.text(test).contains(".is_cuda");
-    if truth == Truth::No && asks_for_gpu(reader, test) && !asks_for_host {
+    // Such a test asks only that the user has given the option.
+    let asks_for_list = reader.text(test).ends_with("gpu_ids")
+        && !reader.text(test).contains(" and ")
+        && !reader.text(test).contains(" or ");
+    if truth == Truth::No && asks_for_gpu(reader, test) && !asks_for_host && !asks_for_list {
         // A test of a tensor mostly stands in front of a kernel, which no other GPU can run.
         let is_probe = |range: &TextRange| mentions(reader.text(range), &["is_available", "device_count"]);
         let opening = reader.opening(test, reader.truth(test) == Truth::No);

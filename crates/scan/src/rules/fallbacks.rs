@@ -8,11 +8,12 @@ use ruff_text_size::{Ranged, TextRange};
 
 use super::device::DEVICE;
 use super::edits::{from_method_name, wrap};
-use super::{Impacts, Rule, python};
+use super::{Impacts, Rule, python, unread};
 use crate::hit::{Edit, Hit};
 use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::branches::{statements_in, value_of};
+use crate::python::constants::span;
 use crate::python::outline::BlockId;
 use crate::python::slot::Slot;
 use crate::python::syntax::{
@@ -27,7 +28,7 @@ pub const CPU_FALLBACK: Rule = Rule {
     title: "Falls back to the CPU",
     kind: DeviceCall,
     impacts: Impacts([Some(ChangesResults), None, Some(ChangesResults), Some(Guarded)]),
-    reason: "Without CUDA this picks the CPU and says nothing, so a run proves nothing about another GPU.",
+    reason: "Without CUDA this picks the CPU, so a run proves nothing about another GPU.",
     remedy: "Try the other accelerators before the CPU.",
     example: python(
         "device = \"cuda\" if torch.cuda.is_available() else \"cpu\"",
@@ -147,8 +148,7 @@ pub fn open_choice(reader: &mut Reader, expr: &Expr, sides: &Sides<&Expr>) {
 
 /// `if not torch.cuda.is_available(): args.device = "cpu"`, and its mirror image.
 pub fn open_branch(reader: &mut Reader, branch: &StmtIf, sides: &Sides<&[Stmt]>) {
-    let span = |body: &[Stmt]| body.iter().map(Ranged::range).reduce(TextRange::cover).unwrap_or_default();
-    excuse(reader, span(sides.skipped), span(sides.taken));
+    excuse(reader, span(sides.skipped).unwrap_or_default(), span(sides.taken).unwrap_or_default());
     let mut named = assignments(sides.skipped).filter(|(name, _)| holds_device(name));
     let is_cpu = |value| matches!(named_device(reader, value), Some((_, "cpu")));
     let takes_cpu = assignments(sides.taken).any(|(name, value)| {
@@ -206,7 +206,7 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
         } else {
             any_device(!choice.test.is_call_expr(), cpu, cuda)
         };
-        reader.report(hit.fix(Safe, edits));
+        reader.report(unread::weigh(reader, hit.fix(Safe, edits)));
     } else {
         // The test may ask for the CPU, as `--no-cuda` does, so that arm must stay.
         reader.report(hit.fixed_from_within());

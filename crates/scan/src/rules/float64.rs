@@ -56,8 +56,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         ("", Some((receiver, "double"))) => {
             let is_on_host =
                 matches!(reader.value(receiver), Value::HostTensor | Value::Tensor64 | Value::FromArray);
-            if !is_on_host {
-                reader.report(Hit::new(&FLOAT64, from_method_name(call)));
+            let hit = Hit::new(&FLOAT64, from_method_name(call));
+            if reader.value(receiver) == Value::Unplaced {
+                reader.report(hit.when(When::NoteUnless(Fact::DefaultDevice)));
+            } else if !is_on_host {
+                reader.report(hit);
             }
         }
         ("", Some((_, "register_buffer"))) => buffer(reader, call),
@@ -97,7 +100,10 @@ fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
     let too_late = "If this is float64, the conversion that follows comes too late.";
     match reader.value(receiver) {
         Value::Tensor64 => reader.report(hit),
-        Value::FromArray if is_narrowed_afterwards(reader) => {
+        // What TensorFlow hands out is float32 as a rule.
+        Value::FromArray
+            if is_narrowed_afterwards(reader) && !reader.text(receiver).contains("._numpy()") =>
+        {
             reader.report(hit.detail("The conversion that follows suggests float64, and comes too late."));
         }
         Value::Batch(field) if is_narrowed_afterwards(reader) => {
@@ -107,7 +113,9 @@ fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
             reader
                 .report(hit.when(When::Beside(Fact::WideSample(field))).note_if(picks_parts(reader, field)));
         }
-        Value::Unknown if is_narrowed_afterwards(reader) && may_be_wide(reader.text(receiver)) => {
+        Value::Unknown | Value::Unplaced
+            if is_narrowed_afterwards(reader) && may_be_wide(reader.text(receiver)) =>
+        {
             reader.report(hit.impact(Note).detail(too_late));
         }
         Value::FromArray => {

@@ -113,6 +113,7 @@ pub fn tie_of_cuda_source(target: Target) -> Tie {
 pub fn beyond_translation(hit: Hit) -> Hit {
     let detail = "Its source holds PTX or one of NVIDIA's own libraries, which ROCm cannot translate.";
     let mut hit = hit.impact(Blocks).tie(Tie::Required).detail(detail).remedy(WRITE_A_FALLBACK);
+    hit.reason = None;
     // It may already have been given its impact on the target.
     hit.impact = Blocks;
     hit
@@ -125,6 +126,8 @@ pub fn definition(reader: &mut Reader, function: &StmtFunctionDef) -> bool {
         let rule = match reader.names.qualified(called).as_deref() {
             Some("triton.jit") => &TRITON,
             Some("numba.cuda.jit" | "cupyx.jit.rawkernel") => &PYTHON_KERNEL,
+            // Warp compiles these for whichever device they are launched on.
+            Some("warp.kernel" | "warp.func") => return true,
             _ => continue,
         };
         let range = decorator.range().cover(function.name.range());

@@ -25,9 +25,10 @@ pub mod system;
 pub mod tensor_types;
 pub mod transfers;
 pub mod translation;
+pub mod unread;
 pub mod versions;
 pub mod wording;
-mod workers;
+pub mod workers;
 
 use portproof_model::Target;
 use portproof_model::scan::{FindingKind, Impact};

@@ -179,7 +179,16 @@ pub fn headers(source: &Source) -> Vec<Hit> {
     let is_cuda = |line: &str| {
         line.starts_with("#include") && mentions(line.split("//").next().unwrap_or(line), CUDA_HEADERS)
     };
-    outside_conditionals(source, &HEADER, (&["#if"], "#endif"), is_cuda)
+    let explain = |hit: Hit| {
+        let header = source.text[hit.range].split('"').nth(1).unwrap_or_default();
+        let is_own = header.ends_with("_cuda.h") || header.starts_with("cuda/");
+        if is_own {
+            hit.reason("It calls the project's CUDA code, and cannot be built without that.")
+        } else {
+            hit
+        }
+    };
+    outside_conditionals(source, &HEADER, (&["#if"], "#endif"), is_cuda).into_iter().map(explain).collect()
 }
 
 /// torch 1.11 dropped its old C library, which was before MPS came. Two of the headers live on.

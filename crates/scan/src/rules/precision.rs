@@ -135,11 +135,12 @@ fn amp(reader: &mut Reader, call: &ExprCall, device_parameter: &str, helper: &st
             !reader.text(between).contains(['#', ')'])
         }
         (Some(device), _) => {
-            edits = vec![Edit::replace(device.value(), format!("{HELPER}.kind()"))];
+            let kind = if helper == "autocast" { "gpu_kind" } else { "kind" };
+            edits = vec![Edit::replace(device.value(), format!("{HELPER}.{kind}()"))];
             true
         }
     };
-    let is_off = keyword(call, "enabled").is_some_and(is_off);
+    let is_off = keyword(call, "enabled").is_some_and(is_off) || asks_for_float32(call);
     let hit = Hit::new(&AUTOCAST, call).note_if(is_off);
     let has_fix = is_simple && !stays_off(reader, &hit);
     reader.report(hit.fix(Safe, edits.into_iter().filter(|_| has_fix)));
@@ -147,7 +148,11 @@ fn amp(reader: &mut Reader, call: &ExprCall, device_parameter: &str, helper: &st
 
 /// For the forms that take no device, and so have `enabled` first.
 pub fn is_disabled(call: &ExprCall) -> bool {
-    keyword(call, "enabled").or(call.arguments.args.first()).is_some_and(is_off)
+    keyword(call, "enabled").or(call.arguments.args.first()).is_some_and(is_off) || asks_for_float32(call)
+}
+
+fn asks_for_float32(call: &ExprCall) -> bool {
+    matches!(keyword(call, "dtype").and_then(last_name), Some("float" | "float32"))
 }
 
 /// The helper leaves autocast off on the CPU, so there a fix would change nothing.

@@ -79,6 +79,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                 .fix(NeedsReview, [edit]),
         );
     }
+    if name == "torch.set_default_device" {
+        reader.note_fact(Fact::DefaultDevice);
+    }
     if helper_function(name) == Some(AS_DEFAULT) {
         reader.note_fact(Fact::DefaultTensorType);
     }

@@ -15,7 +15,7 @@ use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::syntax::{
-    boolean, has_unpacking, has_word, integer, is_assigned, keyword, last_name, mentions, method,
+    after_each, boolean, has_unpacking, has_word, integer, is_assigned, keyword, last_name, mentions, method,
     string as literal,
 };
 use crate::python::value::Value;
@@ -140,21 +140,29 @@ fn transfer(reader: &mut Reader, call: &ExprCall, name: &str) {
         !name.is_empty() && call.arguments.args.first().is_some_and(|it| integer(it).is_none());
     let mut hit =
         Hit::new(&TRANSFER, range).when(if may_be_function { When::NoCudaFunction } else { When::Always });
-    // Such a loss holds no tensor, so nothing is moved.
-    let is_empty_loss =
-        |made: &ExprCall| {
-            reader.names.qualified(&made.func).is_some_and(|it| {
-                it.starts_with("torch.nn.") && it.ends_with("Loss") && !it.contains("Adaptive")
-            }) && made.arguments.args.is_empty()
-                && !has_unpacking(made)
-                && !mentions(reader.text(&made.arguments), &["weight"])
-        };
+    // Such a loss or layer holds no tensor, so nothing is moved.
+    let is_empty_loss = |made: &ExprCall| {
+        reader.names.qualified(&made.func).is_some_and(|it| {
+            it.strip_prefix("torch.nn.").is_some_and(|name| {
+                name.ends_with("Loss") && !name.contains("Adaptive") && made.arguments.args.is_empty()
+                    || holds_nothing(name)
+            })
+        }) && !has_unpacking(made)
+            && !mentions(reader.text(&made.arguments), &["weight"])
+    };
     hit = hit.note_if(receiver.and_then(Expr::as_call_expr).is_some_and(is_empty_loss));
     if is_plain && !is_override && !is_storage {
         hit = hit.fix(Safe, edits);
         hit.edits_for_any_class = as_function(reader.code(), call, "move");
     }
     reader.report(hit);
+}
+
+fn holds_nothing(layer: &str) -> bool {
+    matches!(
+        layer,
+        "ReLU" | "LeakyReLU" | "GELU" | "Sigmoid" | "Tanh" | "Identity" | "Upsample" | "CosineSimilarity"
+    ) || ["Softmax", "Pool1d", "Pool2d", "Pool3d", "Dropout"].iter().any(|end| layer.ends_with(end))
 }
 
 /// `torch.Tensor.cuda`, handed on as a function.
@@ -219,17 +227,40 @@ fn load(reader: &mut Reader, call: &ExprCall) {
     reader.report(Hit::new(&LOAD, call).note_if(loads_own_file(reader, call)).fix(Safe, edit));
 }
 
-/// The same function has just written the file, in an arm that is no deeper than this one.
+/// The same function has just written the file: in an arm that is no deeper than this one, or in a loop above it.
 fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
     let Some(path) = call.arguments.args.first().map(|it| reader.text(it)) else { return false };
     let start = reader.function.map(Ranged::start).unwrap_or_default();
     let mut lines = reader.text(TextRange::new(start.min(call.start()), call.start())).lines().rev();
     let own = lines.next().map(indentation).unwrap_or_default();
-    let saves = |line: &str| {
-        line.trim().starts_with("torch.save(") && line.trim_end().ends_with(&format!(", {path})"))
-    };
-    let same_suite = lines.filter(|line| !line.trim().is_empty()).take_while(|line| indentation(line) >= own);
-    same_suite.take_while(|line| !is_assigned(line, path)).any(|line| indentation(line) == own && saves(line))
+    let code = lines.filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#'));
+    // The text that gives the path, in which early stopping's folder is looked for.
+    let (mut source, mut is_moved, mut saves_inside) = (path, false, false);
+    for line in code.take_while(|line| indentation(line) >= own) {
+        let text = line.trim();
+        let last_argument =
+            text.strip_suffix(')').and_then(|it| it.rsplit([',', '(']).next()).unwrap_or_default().trim();
+        let saves = text.starts_with("torch.save(") && text.ends_with(&format!(", {path})")) && !is_moved
+            || mentions(
+                text.split(['(', '=']).next().unwrap_or_default(),
+                &["early_stopping", "earlystopping"],
+            ) && mentions(last_argument, &["path", "dir"])
+                && after_each(source, last_argument).next().is_some();
+        saves_inside |= saves;
+        if indentation(line) == own {
+            if saves || saves_inside && (text.starts_with("for ") || text.starts_with("while ")) {
+                return true;
+            }
+            saves_inside = false;
+        }
+        if is_assigned(line, path) {
+            if std::mem::replace(&mut is_moved, true) || indentation(line) > own {
+                return false;
+            }
+            source = text.split_once('=').unwrap_or_default().1;
+        }
+    }
+    false
 }
 
 fn append_argument(reader: &Reader, call: &ExprCall, argument: &str) -> Option<Edit> {

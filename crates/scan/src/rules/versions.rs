@@ -103,6 +103,12 @@ pub fn outcome_of_test(reader: &Reader, version: &Expr, op: CmpOp, limit: &Expr)
         CmpOp::Lt | CmpOp::LtE => false,
         _ => return None,
     };
+    if let (Scalar::Number(limit), Some(cut)) =
+        (Scalar::of(limit), reader.text(version).strip_prefix("float("))
+    {
+        // Torch 2 is 2.0 or more, however its digits are cut.
+        return (cut == "torch.__version__[:3])" && limit < 2.0).then_some(asks_for_newer);
+    }
     let mut numbers = string(parsed(limit).unwrap_or(limit))?.split('.').map(str::parse::<u32>);
     let limit = (numbers.next()?.ok()?, numbers.next()?.ok()?);
     let oldest = match reader.names.qualified(parsed(version).unwrap_or(version))?.as_str() {
@@ -111,6 +117,16 @@ pub fn outcome_of_test(reader: &Reader, version: &Expr, op: CmpOp, limit: &Expr)
         _ => return None,
     };
     (limit < oldest).then_some(asks_for_newer)
+}
+
+/// For `hasattr(owner, name)`.
+pub fn is_in_every_new_release(owner: &str, name: &str) -> bool {
+    match owner {
+        "numpy" => crate::tables::api(&format!("numpy.{name}")).is_none(),
+        "torch" => matches!(name, "linalg" | "fft"),
+        "PIL.Image" => name == "Resampling",
+        _ => false,
+    }
 }
 
 /// `float(version[:3]) >= 1.3` comes out right for every torch 2, however its digits are cut.

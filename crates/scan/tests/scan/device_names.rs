@@ -72,7 +72,7 @@ fn a_test_that_is_handed_to_another_file_is_widened() {
     ];
     for ((start, flag), uses) in starts
         .into_iter()
-        .flat_map(|it| [(it, "if FLAG: w.cuda()"), (it, "device = 'cuda' if FLAG else 'cpu'")])
+        .flat_map(|it| [(it, "if FLAG: w.cuda()"), (it, "self.device = 'cuda' if FLAG else 'cpu'")])
     {
         let net = format!("class Net:\n    def __init__(self, FLAG):\n        {uses}").replace("FLAG", flag);
         let train = format!("import torch\nfrom net import Net\n{start}.run()");

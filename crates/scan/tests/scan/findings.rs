@@ -53,7 +53,7 @@ config = {"device": "cuda"}  # -> cuda-device
 y = x.to(0)  # -> device-index
 same = x.device == torch.device("cuda")
 def build(device="cuda"):  # -> cuda-device
-    return model
+    return model.to(device), where
 "#,
     );
 }

@@ -161,7 +161,7 @@ torchvision.transforms.Scale(64)  # -> removed-api
 
 #[test]
 fn a_default_device_counts_only_if_some_call_may_take_it() {
-    let helper = "def load(path, device='cuda'): ...\nclass Net:\n    def __init__(self, device='cuda'): ...\n\
+    let helper = "def load(path, device='cuda'): go(device)\nclass Net:\n    def __init__(self, device='cuda'): go(device)\n\
                   if __name__ == '__main__':\n    load(path, 'cpu')";
     let is_reported = |calls: &str| {
         let train = format!("from lib import load, Net\nNet(device=device)\n{calls}");
@@ -258,7 +258,8 @@ fn what_changes_nothing_is_a_note() {
     let code = "import torch
 torch.nn.MSELoss(reduction='sum').cuda()
 torch.nn.CrossEntropyLoss(weight=weights).cuda()  # -> cuda-transfer
-torch.cuda.amp.autocast(dtype=torch.float32)  # -> cuda-amp
+torch.cuda.amp.autocast(dtype=torch.float16)  # -> cuda-amp
+torch.cuda.amp.autocast(dtype=torch.float32)
 ";
     check(code);
     check(

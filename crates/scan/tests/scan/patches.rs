@@ -64,7 +64,7 @@ fn safe_fixes() {
             ("def cuda(x):\n    return x.cuda()", "def cuda(x):\n    return x.to(pd.pick())"),
             ("torch.cuda.amp.autocast(enabled=on)", "pd.amp_autocast(enabled=on)"),
             ("torch.autocast('cuda', dtype=t)", "pd.autocast(dtype=t)"),
-            ("torch.autocast('cuda', t)", "torch.autocast(pd.kind(), t)"),
+            ("torch.autocast('cuda', t)", "torch.autocast(pd.gpu_kind(), t)"),
             ("torch.amp.GradScaler('cuda')", "pd.GradScaler()"),
             ("torch.cuda.synchronize(); torch.cuda.manual_seed(1)", "pd.synchronize(); pd.manual_seed(1)"),
         ],

@@ -1,0 +1,63 @@
+//! Lowers to notes the hits that do no harm as the project stands. They keep their fixes.
+
+use portproof_model::scan::Impact;
+use rustc_hash::FxHashSet;
+
+use super::Project;
+use super::imports::WHOLE;
+use crate::hit::{Hit, When};
+use crate::python::facts::Word;
+use crate::rules::unread::NEVER_READ;
+use crate::rules::workers::LAMBDA;
+
+impl Project {
+    /// The graph is made first, so a need for CUDA in such code still counts where every arm has one.
+    pub(super) fn settle_idle(&mut self) {
+        let changed: FxHashSet<Word> =
+            self.files.iter().flat_map(|file| &file.outline.set_from_outside).copied().collect();
+        for index in 0..self.files.len() {
+            for number in 0..self.files[index].hits.len() {
+                let hit = &self.files[index].hits[number];
+                if let Some(why) =
+                    hit.impact.asks_for_action().then(|| self.why_idle(index, hit, &changed)).flatten()
+                {
+                    let hit = &mut self.files[index].hits[number];
+                    let rest = hit.detail.take().map(|it| format!(" {it}")).unwrap_or_default();
+                    (hit.impact, hit.detail) = (Impact::Note, Some(why + &rest));
+                }
+            }
+        }
+    }
+
+    fn why_idle(&self, index: usize, hit: &Hit, changed: &FxHashSet<Word>) -> Option<String> {
+        let file = &self.files[index];
+        let mut arms = file.outline.dormant.iter().filter(|arm| arm.range.contains_range(hit.range));
+        if let Some(arm) = arms.find(|arm| arm.constants.iter().all(|it| !changed.contains(&Word::of(it)))) {
+            return Some(arm.constants.first().map_or_else(
+                || "The test in front of it is never true.".to_owned(),
+                |name| format!("It does not run until `{name}` is changed."),
+            ));
+        }
+        let is_on_its_own =
+            || !self.imports.is_imported[index] && !file.is_settings() && self.is_script(index);
+        if hit.when == When::OthersRead && is_on_its_own() {
+            return Some(NEVER_READ.to_owned());
+        }
+        (hit.is(&LAMBDA) && self.is_made_for_each_sample(index, hit))
+            .then(|| "It is made anew for each sample, inside the worker.".to_owned())
+    }
+
+    /// The function that holds `hit` is called by `__getitem__` methods alone.
+    fn is_made_for_each_sample(&self, home: usize, hit: &Hit) -> bool {
+        let maker = self.files[home].outline.definition_around(hit.range.start());
+        maker.filter(|it| it.class.is_none()).is_some_and(|maker| {
+            let mut uses = self.uses_of(home, maker.block).filter(|(_, from, _)| *from != WHOLE).peekable();
+            uses.peek().is_some()
+                && uses.all(|(file, from, _)| {
+                    let outline = &self.files[file].outline;
+                    let user = outline.definition_around(outline.blocks[from as usize].at);
+                    user.is_some_and(|it| it.name == "__getitem__")
+                })
+        })
+    }
+}
