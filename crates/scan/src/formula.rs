@@ -74,7 +74,7 @@ impl Scalar {
         }
     }
 
-    fn compare(&self, op: CmpOp, other: &Self) -> Option<bool> {
+    pub fn compare(&self, op: CmpOp, other: &Self) -> Option<bool> {
         let order = || self.number()?.partial_cmp(&other.number()?);
         match (op, self, other) {
             (_, Self::Unknown, _) | (_, _, Self::Unknown) => None,

@@ -9,6 +9,8 @@ use crate::python::outline::BlockId;
 use crate::rules::Rule;
 use crate::tables::Package;
 
+pub const HARMLESS_IMPORT: &str = "The import itself is harmless.";
+
 #[derive(Debug, Clone)]
 pub struct Hit {
     pub rule: &'static Rule,
@@ -119,6 +121,11 @@ impl Hit {
 
     pub fn is(&self, rule: &Rule) -> bool {
         self.rule.code == rule.code
+    }
+
+    /// Such as that of the function which compiles extensions. Its calls have hits of their own.
+    pub fn is_only_an_import(&self) -> bool {
+        self.detail.as_deref() == Some(HARMLESS_IMPORT)
     }
 
     pub fn impact(self, impact: Impact) -> Self {

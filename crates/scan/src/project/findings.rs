@@ -124,7 +124,9 @@ impl Project {
     fn settle_native_code(&self, placed: &mut [Placed]) {
         let uses = [&kernels::EXTENSION_IMPORT, &kernels::CALL, &kernels::RUN_TIME_BUILD];
         let is_use = |placed: &&Placed| {
-            uses.iter().any(|rule| placed.hit.is(rule)) && !self.files[placed.file].is_test()
+            uses.iter().any(|rule| placed.hit.is(rule))
+                && !placed.hit.is_only_an_import()
+                && !self.files[placed.file].is_test()
         };
         if placed.iter().filter(is_use).map(|placed| placed.impact).min() == Some(Impact::Guarded) {
             let native = placed.iter_mut().filter(|placed| placed.hit.when == When::KernelIsNeeded);

@@ -26,6 +26,7 @@ const HOOKS: &[&str] = &[
     "__post_init__",
     "__call__",
     "__getitem__",
+    "__iter__",
     "forward",
     "backward",
     "training_step",
@@ -35,7 +36,7 @@ const HOOKS: &[&str] = &[
 #[rustfmt::skip]
 const LIBRARY_HOOKS: &[&str] = &[
     "configure_optimizers", "compute_loss", "forward_train", "extract_feat", "populate_modules",
-    "get_outputs", "get_loss_dict", "configure", "message",
+    "get_outputs", "get_loss_dict", "configure", "message", "setup", "configure_model",
 ];
 
 #[derive(Debug, Clone, Copy)]
@@ -125,6 +126,7 @@ impl Graph {
         graph.add_handovers(files, imports, runs, &mut edges);
         let families = Families::new(files, imports, &graph);
         families.add_calls(files, &graph, &mut edges);
+        families.add_open_calls(files, &graph, &mut edges);
         graph.connect(files, edges);
         if let Some(edges) = families.with_overrides(files, &graph) {
             graph.connect(files, edges);

@@ -167,7 +167,8 @@ impl<'a> Resolver<'a> {
         for reference in &outline.references {
             let (path, resolved) = (reference.path as usize, &resolved[reference.path as usize]);
             self.link(index, reference, resolved, &mut found);
-            let is_first_hand = reference.usage != Usage::Import || !resolved.is_reexport;
+            let is_first_hand =
+                !matches!(reference.usage, Usage::Import | Usage::Demand) || !resolved.is_reexport;
             if reference.usage != Usage::Mention && is_first_hand {
                 let foreign = *foreign[path].get_or_insert_with(|| self.foreign(&resolved.symbol));
                 // Of the other entries of a table, the import tells all.
@@ -186,7 +187,8 @@ impl<'a> Resolver<'a> {
     }
 
     fn link(&self, index: usize, reference: &Reference, resolved: &Resolved, found: &mut Findings) {
-        let is_certain = matches!(reference.usage, Usage::Import | Usage::Use | Usage::Offered);
+        let is_certain =
+            matches!(reference.usage, Usage::Import | Usage::Use | Usage::Offered | Usage::Demand);
         let gate = if is_certain { Gate::Always } else { Gate::Optional };
         let mut cross = |file, to, gate| {
             found.crossings.push(Crossing {
@@ -202,13 +204,13 @@ impl<'a> Resolver<'a> {
         {
             return;
         }
-        if matches!(reference.usage, Usage::Import | Usage::Mention | Usage::Offered) {
+        if matches!(reference.usage, Usage::Import | Usage::Mention | Usage::Offered | Usage::Demand) {
             resolved.runs.iter().for_each(|&file| cross(file, TOP, gate));
         } else if let Some(&home) = resolved.runs.last().filter(|_| resolved.is_lazy) {
             cross(home, TOP, gate);
         }
         match &resolved.symbol {
-            _ if reference.usage == Usage::Import => {}
+            _ if matches!(reference.usage, Usage::Import | Usage::Demand) => {}
             Symbol::Definition(file, block) => cross(*file, *block, gate),
             Symbol::Module(file) => cross(*file, WHOLE, Gate::Optional),
             Symbol::Absent { package, name, .. } if name == "__dict__" => {
@@ -354,7 +356,7 @@ impl<'a> Resolver<'a> {
 
     fn hit(&self, foreign: Foreign, reference: &Reference, path: &str) -> Option<Hit> {
         let range: TextRange = reference.range;
-        let is_import = reference.usage == Usage::Import;
+        let is_import = matches!(reference.usage, Usage::Import | Usage::Demand);
         let mut hit = match foreign {
             // The import and the kernels say all there is to say about Triton's helpers, or a version.
             Foreign::Package(_)
@@ -419,6 +421,9 @@ impl<'a> Resolver<'a> {
                 }
             }
         };
+        if reference.usage == Usage::Demand {
+            hit = hit.reason("The run stops here if its import has failed.");
+        }
         if reference.usage == Usage::MaybeUse {
             hit = hit.note_if(true);
         }

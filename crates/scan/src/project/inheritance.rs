@@ -76,6 +76,25 @@ impl Families {
         }
     }
 
+    /// From each arm that calls a method of another object to that method, if only one class in use has it.
+    pub fn add_open_calls(&self, files: &[File], graph: &Graph, edges: &mut Vec<Edge>) {
+        let mut owners: FxHashMap<Word, Option<(Node, Node)>> = FxHashMap::default();
+        for (&class, methods) in &self.methods {
+            for &(name, method) in methods {
+                owners.entry(name).and_modify(|it| *it = None).or_insert(Some((class, method)));
+            }
+        }
+        for (index, file) in files.iter().enumerate() {
+            for &(from, name) in &file.outline.lineage.open_calls {
+                let owner = owners.get(&name).copied().flatten().filter(|(class, _)| graph.is_used[*class]);
+                let at = file.outline.blocks[from as usize].at;
+                edges.extend(
+                    owner.map(|(_, method)| Edge::certain(graph.node(index, from), method).placed(at)),
+                );
+            }
+        }
+    }
+
     /// The graph's edges, corrected where a method that needs CUDA replaces one or is replaced. Nothing, if none does.
     pub fn with_overrides(&self, files: &[File], graph: &Graph) -> Option<Vec<Edge>> {
         let needs = |node: Node| graph.needs.to_train[node];

@@ -1,5 +1,6 @@
 //! Walks `try` statements, and works out whether the handler is a fallback.
 
+use portproof_model::scan::Impact;
 use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{ExceptHandler, ExceptHandlerExceptHandler, Expr, Stmt, StmtIf, StmtTry, StmtWith};
@@ -8,22 +9,25 @@ use ruff_text_size::Ranged;
 use super::Reader;
 use super::branches::value_of;
 use super::names::Meaning;
+use super::optional::{does_nothing, repeated};
 use super::outline::Gate;
 use super::syntax::{after_each, elements, is_off, keyword, last_name, mentions, root, string};
+use crate::rules::versions::REMOVED;
 use crate::tables;
 
 /// A `try` with more statements than this is there to report failures, not to fall back.
 const LONGEST_ATTEMPT: usize = 6;
 
 impl<'a> Reader<'a> {
-    pub(super) fn try_statement(&mut self, attempt: &'a StmtTry) {
+    pub(super) fn try_statement(&mut self, attempt: &'a StmtTry, rest: &[Stmt]) {
         let cannot_fail = attempt.body.iter().all(imports_current_api);
-        let gate = if cannot_fail { Gate::Always } else { self.attempt_gate(attempt) };
-        let block = self.behind(gate);
+        let gate = if cannot_fail { Gate::Always } else { self.attempt_gate(attempt, rest) };
+        let (block, first_hit) = (self.behind(gate), self.hits.len());
         self.within(block, |reader| {
             reader.visit_body(&attempt.body);
             reader.visit_body(&attempt.orelse);
         });
+        let after_attempt = self.hits.len();
         for handler in handlers(attempt) {
             let is_the_way = gate == Gate::IfInstalled && attempt.handlers.len() == 1;
             let block = self.behind(match () {
@@ -33,10 +37,28 @@ impl<'a> Reader<'a> {
             });
             self.within(block, |reader| reader.visit_body(&handler.body));
         }
+        // The attempt uses the new name, and the handler the one that old releases have.
+        let (attempted, handled) = self.hits[first_hit..].split_at_mut(after_attempt - first_hit);
+        if attempt.body.len() <= 2 && !attempted.iter().any(|hit| hit.is(&REMOVED)) {
+            handled.iter_mut().filter(|hit| hit.is(&REMOVED)).for_each(|hit| hit.impact = Impact::Guarded);
+        }
         if gate == Gate::IfInstalled {
             self.note_optional_names(attempt);
+            self.note_attempted_imports(attempt);
         }
         self.visit_body(&attempt.finalbody);
+        // Where the handler returns another result, only a run whose import worked goes on.
+        let gives_result = |it: &ExceptHandlerExceptHandler| {
+            it.body
+                .last()
+                .is_some_and(|last| last.is_return_stmt() && value_of(last).is_some_and(Expr::is_call_expr))
+        };
+        if gate == Gate::IfInstalled
+            && attempt.body.iter().any(holds_import)
+            && handlers(attempt).all(gives_result)
+        {
+            self.block = block;
+        }
     }
 
     /// `with contextlib.suppress(…):` around an import, or around a call or two of CUDA.
@@ -74,7 +96,7 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    fn attempt_gate(&self, attempt: &StmtTry) -> Gate {
+    fn attempt_gate(&self, attempt: &StmtTry, rest: &[Stmt]) -> Gate {
         let catching = |errors: &[&str]| {
             handlers(attempt).find(|handler| {
                 let caught = handler.type_.as_ref().map_or("Exception", |caught| self.text(&**caught));
@@ -114,11 +136,82 @@ impl<'a> Reader<'a> {
         match broad.or_else(|| asks_machine.then(of_missing_tool)?) {
             _ if others < attempt.body.len() && catches_import => Gate::IfInstalled,
             Some(_) if self.only_tries_cuda(&attempt.body) => Gate::Skipped,
-            Some(handler) if has_other_answer(handler) || offers_a_result(attempt, handler) => {
+            Some(handler)
+                if self.leaves_member_out(attempt, handler)
+                    || has_other_answer(handler)
+                    || self.offers_a_result(attempt, handler, rest) =>
+            {
+                Gate::IfInstalled
+            }
+            // What a name raises whose import failed.
+            None if catching(&["NameError", "TypeError"]).is_some_and(|it| {
+                self.calls_optional_name(attempt) && self.offers_a_result(attempt, it, rest)
+            }) =>
+            {
                 Gate::IfInstalled
             }
             _ => Gate::Always,
         }
+    }
+
+    /// Whether the handler, or the `rest` after one that does nothing, returns or assigns what the attempt would have.
+    fn offers_a_result(
+        &self,
+        attempt: &StmtTry,
+        handler: &ExceptHandlerExceptHandler,
+        rest: &[Stmt],
+    ) -> bool {
+        // `loss = None` or a record of the error skips the work. It does not do it another way.
+        let is_error = |it: &Expr| {
+            it.as_name_expr().is_some_and(|it| handler.name.as_ref().is_some_and(|name| name.id == it.id))
+        };
+        let is_empty = |it: &Expr| elements(it).is_some_and(|all| all.iter().all(Expr::is_literal_expr));
+        let does_work = |it: &Expr| {
+            it.as_call_expr().is_some_and(|call| {
+                call.arguments.args.first().is_some_and(|input| input.is_name_expr() && !is_error(input))
+                    && last_name(&call.func)
+                        .is_some_and(|callee| !mentions(callee, &["err", "fail", "result", "response"]))
+            })
+        };
+        let computes = |statement: &&Stmt| {
+            value_of(statement).is_some_and(|it| {
+                !it.is_literal_expr() && !is_empty(it) && (does_work(it) || !any_over_expr(it, is_error))
+            })
+        };
+        let targets = |statement: &'_ Stmt| {
+            let assigned = statement.as_assign_stmt().into_iter().flat_map(|it| &it.targets);
+            assigned
+                .flat_map(|it| elements(it).unwrap_or(std::slice::from_ref(it)))
+                .map(|it| self.text(it))
+                .collect::<Vec<_>>()
+        };
+        let attempted: Vec<&str> =
+            attempt.body.iter().flat_map(|it| [bound_names(it), targets(it)].concat()).collect();
+        let returns = |body: &[Stmt]| body.last().filter(computes).is_some_and(Stmt::is_return_stmt);
+        let goes_on =
+            handler.body.iter().all(|it| !it.is_return_stmt() && (does_nothing(it) || self.is_message(it)));
+        returns(&attempt.body) && (returns(&handler.body) || goes_on && returns(rest))
+            || handler
+                .body
+                .iter()
+                .filter(computes)
+                .flat_map(|it| [bound_names(it), targets(it)].concat())
+                .any(|name| attempted.contains(&name))
+    }
+
+    /// `try: self.fast = Kernel()`, with `None` in its place,  if that fails.
+    fn leaves_member_out(&self, attempt: &StmtTry, handler: &ExceptHandlerExceptHandler) -> bool {
+        let member =
+            |body: &[Stmt]| body.iter().find_map(Stmt::as_assign_stmt).map(|it| self.text(&it.targets[0]));
+        self.function.is_some_and(|it| &it.name == "__init__")
+            && member(&attempt.body)
+                .is_some_and(|it| it.starts_with("self.") && Some(it) == member(&handler.body))
+            && handler.body.iter().any(clears)
+    }
+
+    fn calls_optional_name(&self, attempt: &StmtTry) -> bool {
+        let call = attempt.body.first().and_then(value_of).and_then(Expr::as_call_expr);
+        call.is_some_and(|it| self.names.optional.contains(self.text(root(&it.func))))
     }
 
     /// `if not building: raise` forgives the failure only in a special case. A handler that looks
@@ -159,42 +252,6 @@ impl<'a> Reader<'a> {
         value.is_some_and(|value| mentions(self.text(value), &["cuda", "nvidia-smi", "nvcc"]))
     }
 
-    /// `ops = MissingModule()` in place of an import that failed puts the error off, and is no fallback.
-    pub(super) fn stands_in_for_import(&self, target: &Expr, value: &Expr) -> bool {
-        let maker = value.as_call_expr().and_then(|call| last_name(&call.func));
-        let is_imported = || {
-            target
-                .as_name_expr()
-                .and_then(|it| self.names.get(&it.id))
-                .is_some_and(|it| matches!(it.meaning, Meaning::Import(_)))
-        };
-        let is_idle = || {
-            self.text(value) == "object"
-                || matches!(
-                    self.names.qualified(value).as_deref(),
-                    Some("torch.nn.Module" | "torch.nn.Identity")
-                )
-        };
-        is_imported()
-            && (maker.is_some_and(|it| mentions(it, &["error", "missing", "unavailable", "raise"]))
-                || is_idle())
-    }
-
-    /// The names in `a, b = None, None` or `a, b = [None] * 2`.
-    pub(super) fn stand_ins(&self, target: &'a Expr, value: &Expr) -> Option<Vec<&'a str>> {
-        let (names, values) = (elements(target)?, repeated(value));
-        let stands_in = |name: &Expr| {
-            values.iter().all(|it| it.is_none_literal_expr() || self.stands_in_for_import(name, it))
-        };
-        let is_imported = |name: &Expr| {
-            name.as_name_expr()
-                .and_then(|it| self.names.get(&it.id))
-                .is_some_and(|it| matches!(it.meaning, Meaning::Import(_)))
-        };
-        (!values.is_empty() && names.iter().any(|it| is_imported(it) && stands_in(it)))
-            .then(|| names.iter().filter_map(Expr::as_name_expr).map(|it| it.id.as_str()).collect())
-    }
-
     /// `engine = "apex"`, where the target comes only if that optional import worked.
     pub(super) fn note_sign_of_import(&mut self, target: &'a Expr, value: &'a Expr) {
         let word =
@@ -228,15 +285,22 @@ impl<'a> Reader<'a> {
                 }
             }
         }
+        let keeps_error = |statement: &&Stmt| {
+            value_of(statement).is_some_and(|it| {
+                it.is_name_expr()
+                    && handlers(attempt).any(|handler| handler.name.as_deref() == Some(self.text(it)))
+            })
+        };
+        let errors = handled
+            .clone()
+            .filter(keeps_error)
+            .flat_map(bound_names)
+            .filter(|name| !self.names.optional.contains(name))
+            .collect::<Vec<_>>();
+        self.names.import_errors.extend(errors);
         let cleared = handled.filter(|statement| clears(statement));
         self.names.optional.extend(cleared.flat_map(bound_names));
     }
-}
-
-/// The values in `a, b` or `[a] * 2`, or else the value itself.
-fn repeated(value: &Expr) -> &[Expr] {
-    let listed = value.as_bin_op_expr().filter(|it| it.op.is_mult()).map_or(value, |it| &it.left);
-    elements(listed).unwrap_or(std::slice::from_ref(value))
 }
 
 /// It gives `None`, `False` or 0 to each of its names.
@@ -263,32 +327,7 @@ fn holds_import(statement: &Stmt) -> bool {
     }
 }
 
-/// Whether the handler returns or assigns what the attempt would have.
-fn offers_a_result(attempt: &StmtTry, handler: &ExceptHandlerExceptHandler) -> bool {
-    // `loss = None` or a record of the error skips the work. It does not do it another way.
-    let is_error = |it: &Expr| {
-        it.as_name_expr().is_some_and(|it| handler.name.as_ref().is_some_and(|name| name.id == it.id))
-    };
-    let is_empty = |it: &Expr| elements(it).is_some_and(|all| all.iter().all(Expr::is_literal_expr));
-    let does_work = |it: &Expr| {
-        it.as_call_expr().is_some_and(|call| {
-            call.arguments.args.first().is_some_and(|input| input.is_name_expr() && !is_error(input))
-                && last_name(&call.func)
-                    .is_some_and(|callee| !mentions(callee, &["err", "fail", "result", "response"]))
-        })
-    };
-    let computes = |statement: &&Stmt| {
-        value_of(statement).is_some_and(|it| {
-            !it.is_literal_expr() && !is_empty(it) && (does_work(it) || !any_over_expr(it, is_error))
-        })
-    };
-    let attempted: Vec<&str> = attempt.body.iter().flat_map(bound_names).collect();
-    let returns = |body: &[Stmt]| body.last().filter(computes).is_some_and(Stmt::is_return_stmt);
-    returns(&attempt.body) && returns(&handler.body)
-        || handler.body.iter().filter(computes).flat_map(bound_names).any(|name| attempted.contains(&name))
-}
-
-fn bound_names(statement: &Stmt) -> Vec<&str> {
+pub(super) fn bound_names(statement: &Stmt) -> Vec<&str> {
     let aliases = match statement {
         Stmt::Import(import) => &import.names,
         Stmt::ImportFrom(import) => &import.names,

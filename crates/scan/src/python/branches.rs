@@ -6,7 +6,7 @@ use ruff_python_ast::{BoolOp, Expr, ExprBoolOp, ExprIf, MatchCase, Pattern, Stmt
 use super::Reader;
 use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
-use super::syntax::{device_kind, has_word, last_name, method, string};
+use super::syntax::{device_kind, has_word, last_name, mentions, method, string};
 use super::truth::Truth;
 use super::value::Value;
 use crate::rules::{self, fallbacks::Sides};
@@ -120,7 +120,11 @@ impl<'a> Reader<'a> {
         }
         if !has_else && !takes_rest && self.some_arm_runs(&arms) {
             arms.pop();
-        } else if !has_else && arms.len() == 2 && self.is_needed_by(arms[0].body, rest) {
+        } else if arms.len() == 2
+            && arms[1].body.iter().all(|it| self.is_message(it))
+            && (!has_else || arms[0].gate > Gate::Always)
+            && self.is_needed_by(&arms[0], rest)
+        {
             arms.pop();
             (arms[0].gate, takes_rest) = (Gate::Always, false);
         }
@@ -131,6 +135,8 @@ impl<'a> Reader<'a> {
         }
         let usable = arms.iter().zip(&blocks).filter(|(arm, _)| !arm.aborts && arm.gate == Gate::Always);
         self.note_ladder(usable.map(|(arm, &block)| (arm.test, block)));
+        self.note_certain_arms(&arms, &blocks);
+        self.require_imports(&arms);
         let variant = self.imported_by_each(&arms);
         let openings = self.openings(&arms);
         blocks.iter().zip(&openings).for_each(|(&block, opening)| self.note_guard(block, opening.clone()));
@@ -196,11 +202,35 @@ impl<'a> Reader<'a> {
             })
             .collect();
         if arms.iter().all(|arm| arm.test.is_some()) {
-            let aborts =
-                arms.iter().all(|arm| leaves(arm.body)) && self.aborts(rest.get(..1).unwrap_or_default());
+            // After `if x.is_cuda … elif not x.is_cuda: raise`, no case is left.
+            let is_closed = matches!(&arms[..], [first, second] if first.gate == Gate::Skipped && second.aborts && second.gate == Gate::Always && ladder.rest == Some(Gate::Skipped));
+            let aborts = is_closed || arms.iter().all(|arm| leaves(arm.body)) && self.comes_to_nothing(rest);
             arms.push(Arm { test: None, body: &[], gate: ladder.step(Truth::Yes), aborts });
         }
         arms
+    }
+
+    /// What is left of a function ends in an error, or leaves its caller without the model that it was to make.
+    fn comes_to_nothing(&self, rest: &[Stmt]) -> bool {
+        let rest = &rest[rest.iter().take_while(|it| self.only_words(it)).count()..];
+        let makes_model = self.function.is_some_and(|it| {
+            has_word(&it.name, &["build", "create", "make"]) && mentions(&it.name, &["model", "net"])
+        });
+        self.aborts(rest.get(..1).unwrap_or_default())
+            || makes_model
+                && matches!(rest, [last @ Stmt::Return(_)] if value_of(last).is_some_and(Expr::is_none_literal_expr))
+    }
+
+    /// It gives a message, or puts one together.
+    pub(super) fn only_words(&self, statement: &Stmt) -> bool {
+        self.is_message(statement)
+            || statement.is_assign_stmt()
+                && value_of(statement).is_some_and(|it| it.is_string_literal_expr() || it.is_f_string_expr())
+    }
+
+    pub(super) fn is_message(&self, statement: &Stmt) -> bool {
+        let call = statement.as_expr_stmt().and_then(|it| it.value.as_call_expr());
+        call.is_some_and(|call| has_word(self.text(&*call.func), &["print", "log", "warn"]))
     }
 
     /// What the one arm that does not abort would need to be true.
@@ -253,6 +283,7 @@ impl<'a> Reader<'a> {
             Some(Stmt::Assert(assert)) => super::syntax::is_off(&assert.test),
             Some(Stmt::Expr(expr)) => expr.value.as_call_expr().is_some_and(|call| {
                 matches!(self.text(&*call.func), "sys.exit" | "exit" | "quit" | "os._exit" | "parser.error")
+                    || call.func.as_name_expr().is_some_and(|it| self.raisers.contains(it.id.as_str()))
             }),
             Some(Stmt::Return(_)) => {
                 body.len() <= 2 && self.function.is_some_and(|function| &function.name == "main")

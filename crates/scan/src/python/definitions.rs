@@ -8,6 +8,7 @@ use super::Reader;
 use super::branches::value_of;
 use super::facts::Word;
 use super::names::Meaning;
+use super::optional::does_nothing;
 use super::outline::{Block, BlockId, Definition, Gate, MAIN};
 use super::reader::Deferred;
 use super::registries::key_in;
@@ -81,7 +82,10 @@ impl<'a> Reader<'a> {
         self.note_result(block, function);
         self.note_parameters(function);
         self.note_configuration(function);
-        let only_raises = matches!(function.body.as_slice(), [Stmt::Raise(_)]);
+
+        if self.class.is_none() && matches!(function.body[..], [Stmt::Raise(_)]) && self.runs_on_import() {
+            self.raisers.insert(&function.name);
+        }
         match self.class {
             Some(class) => {
                 self.methods.insert((class, function.name.as_str()), block);
@@ -91,7 +95,7 @@ impl<'a> Reader<'a> {
                         .insert((class, function.name.as_str()), self.returned_truth(&function.body));
                 }
             }
-            None if only_raises || self.only_mimics_kernel(function) => {
+            None if self.is_stub(function) || self.only_mimics_kernel(function) => {
                 self.bind(&function.name, Meaning::Value(Value::Placeholder))
             }
             None => {
@@ -107,10 +111,6 @@ impl<'a> Reader<'a> {
 
     /// It does nothing, where the function of that name in another arm returns what a kernel computes.
     fn only_mimics_kernel(&self, function: &StmtFunctionDef) -> bool {
-        let does_nothing = |statement: &Stmt| {
-            statement.is_pass_stmt()
-                || statement.is_return_stmt() && value_of(statement).is_none_or(Expr::is_none_literal_expr)
-        };
         let calls_kernel = |statement: &Stmt| {
             let call =
                 value_of(statement).and_then(Expr::as_call_expr).filter(|_| statement.is_return_stmt());
@@ -204,10 +204,7 @@ impl<'a> Reader<'a> {
         self.class = Some(block);
         self.within(block, read);
         self.class = None;
-        let refuses =
-            |it: &StmtFunctionDef| &it.name == "__init__" && matches!(it.body[..], [Stmt::Raise(_)]);
-        let is_stand_in = class.body.iter().filter_map(Stmt::as_function_def_stmt).any(refuses)
-            && self.names.get(&class.name).is_some();
+        let is_stand_in = self.is_stub_class(class);
         self.bind(
             &class.name,
             if is_stand_in { Meaning::Value(Value::Placeholder) } else { Meaning::Definition(block) },

@@ -13,7 +13,7 @@ use super::slot::Slot;
 use super::syntax::{elements, is_dotted_name, last_name, leading_text, method, root, string};
 use super::value::Value;
 use crate::formula::Scalar;
-use crate::rules;
+use crate::{rules, tables};
 
 impl<'a> Reader<'a> {
     pub(super) fn expression(&mut self, expr: &'a Expr) {
@@ -62,6 +62,9 @@ impl<'a> Reader<'a> {
             }
         }
         self.take_by_name(call);
+        if !self.optional_members.is_empty() {
+            self.call_optional_member(call);
+        }
         self.note_registry_call(expr, call);
         self.note_called_table(expr, call);
         self.note_loading(call, name.as_deref());
@@ -113,6 +116,11 @@ impl<'a> Reader<'a> {
     fn dotted_name(&mut self, expr: &'a Expr) {
         let Expr::Name(first) = root(expr) else { return };
         rules::api::attribute(self, expr);
+        if let Expr::Attribute(member) = expr
+            && self.is_callback(expr)
+        {
+            self.note_method_call(&member.value, &member.attr);
+        }
         self.outline.traits.looks_up_names |=
             first.id == "__name__" && matches!(self.parents.last(), Some(Expr::Subscript(_)));
         if !self.answers.is_empty() {
@@ -127,12 +135,20 @@ impl<'a> Reader<'a> {
             binding.as_ref().is_none_or(|(_, is_certain)| *is_certain)
                 && !reader.is_in_table()
                 && !reader.is_filed(expr, &first.id)
+                && !reader.is_kept_for_a_test(expr, &first.id)
         };
         if let Some(name) = self.names.qualified(expr) {
             rules::name(self, expr, &name);
             if !is_common(&name) && !self.is_only_examined(expr) {
                 let name = rules::dependencies::part_used(self, expr, &name).unwrap_or(&name);
                 self.refer(name, if is_certain(self) { Usage::Use } else { Usage::MaybeUse }, expr.range());
+                if is_certain(self)
+                    && self.names.optional.contains(first.id.as_str())
+                    && tables::package_of_module(name).is_none()
+                {
+                    // The project's own module has been imported, if this line is to work.
+                    self.refer(name, Usage::Offered, expr.range());
+                }
                 if binding.as_ref().is_some_and(|(_, is_certain)| !is_certain) && !self.is_in_table() {
                     let member = self.text(expr).find('.').map_or("", |dot| &self.text(expr)[dot..]);
                     self.use_variants(&first.id, member, expr.range());
@@ -155,7 +171,7 @@ impl<'a> Reader<'a> {
             Some((Meaning::Value(Value::Compiled), _)) if expr.is_attribute_expr() => {
                 rules::kernels::use_of_compiled(self, expr);
             }
-            None if self.function.is_none() && matches!(self.parents.last(), Some(Expr::Lambda(_))) => {
+            None if self.function.is_none() && self.parents.iter().any(|it| it.is_lambda_expr()) => {
                 self.named_early.push((self.block, &first.id));
             }
             None if !self.outline.star_imports.is_empty() => {
@@ -168,6 +184,11 @@ impl<'a> Reader<'a> {
                 }
             }
         }
+    }
+
+    /// The `self.block.run` of `checkpoint(self.block.run, x)`.
+    fn is_callback(&self, expr: &Expr) -> bool {
+        matches!(self.parents.last(), Some(Expr::Call(call)) if last_name(&call.func) == Some("checkpoint") && call.arguments.args.first().is_some_and(|it| it.range() == expr.range()))
     }
 
     /// What only one arm at the top of the file defines is of use only if that arm has run.

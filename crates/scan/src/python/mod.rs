@@ -18,6 +18,7 @@ mod loaders;
 pub mod names;
 mod nesting;
 pub mod offers;
+mod optional;
 pub mod options;
 pub mod outline;
 mod reader;

@@ -55,6 +55,8 @@ pub struct Names<'a> {
     pub declared_global: FxHashSet<&'a str>,
     /// Names bound by a `try: import`. Testing one asks whether the import worked.
     pub optional: FxHashSet<&'a str>,
+    /// The variables that keep the error of such an import.
+    pub import_errors: Vec<&'a str>,
     /// The variables that get a word only if such an import worked, each with that word.
     pub signs_of_import: Vec<(&'a str, &'a str)>,
 }
@@ -81,8 +83,9 @@ impl<'a> Names<'a> {
     }
 
     pub fn bind(&mut self, name: &'a str, meaning: Meaning, (id, block): (BlockId, Block)) {
-        // A module that is compiled on first use is there for the file's other functions too.
-        let outlives_call = meaning == Meaning::Value(Value::Compiled) && self.declared_global.contains(name);
+        // A module that is compiled or imported on first use is there for the file's other functions too.
+        let outlives_call = matches!(meaning, Meaning::Value(Value::Compiled) | Meaning::Import(_))
+            && self.declared_global.contains(name);
         let scope = self.locals.last_mut().filter(|_| !outlives_call).unwrap_or(&mut self.globals);
         let is_placeholder = meaning == Meaning::Value(Value::Placeholder);
         let old = scope.get(name);

@@ -57,6 +57,8 @@ pub struct Link {
 pub enum Usage {
     Import,
     Use,
+    /// The run stops unless this import, which was allowed to fail, has worked.
+    Demand,
     /// A use that may not happen, such as an entry in a table of models.
     MaybeUse,
     /// What an entry of a table stands for, in the block that runs when that entry is looked up.
@@ -119,6 +121,8 @@ pub struct Lineage {
     pub delegated: Vec<(BlockId, Word)>,
     /// For each call under a condition of a method that the class lacks: the class, the calling block and the name.
     pub inherited_calls: Vec<(BlockId, BlockId, Word)>,
+    /// Each such call of a method of another object, with its block.
+    pub open_calls: Vec<(BlockId, Word)>,
 }
 
 /// A registry, and the name of an entry where that is written out.

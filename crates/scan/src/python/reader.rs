@@ -55,7 +55,9 @@ pub struct Reader<'a> {
     pub(super) named_early: Vec<(BlockId, &'a str)>,
     /// The file's functions whose answer on the target is known.
     pub(super) predicates: FxHashMap<&'a str, Truth>,
-    /// Likewise for the properties of its classes.
+    /// Its functions that only raise an error.
+    pub(super) raisers: FxHashSet<&'a str>,
+    /// The properties of its classes whose answer is known.
     pub(super) properties: FxHashMap<(BlockId, &'a str), Truth>,
     /// The functions that return float64.
     pub(super) results: FxHashMap<BlockId, Value>,
@@ -73,12 +75,18 @@ pub struct Reader<'a> {
     pub(super) signatures: Vec<(Word, &'a StmtFunctionDef)>,
     /// The function takes its batches from a loader itself, so no caller can have moved them.
     pub has_loaded_batch: bool,
+    /// The file can come to the target's device, and does not just allow for it in a test.
+    pub looks_for_target: bool,
     /// A dictionary of options for a loader asks for workers.
     pub has_worker_options: bool,
     /// The models that DataParallel wraps, by their source text, and whether the target gets to that.
     pub wrapped: Vec<(&'a str, bool)>,
     /// Where each of a notebook's `!` and `%` lines starts, and the block that it stands in.
     pub(super) escapes: Vec<(TextSize, BlockId)>,
+    /// For each name that a `try` binds, all that this imports.
+    pub(super) attempted: FxHashMap<&'a str, Vec<String>>,
+    /// The attributes of each class that only a gated arm fills, with that arm.
+    pub(super) optional_members: FxHashMap<(BlockId, &'a str), BlockId>,
     /// The names in capitals that the top of the file gives a literal, once.
     pub(super) constants: FxHashMap<&'a str, Scalar>,
     path_numbers: FxHashMap<String, u32>,
@@ -110,6 +118,7 @@ impl<'a> Reader<'a> {
             deferred: Vec::new(),
             named_early: Vec::new(),
             predicates: FxHashMap::default(),
+            raisers: FxHashSet::default(),
             properties: FxHashMap::default(),
             results: FxHashMap::default(),
             answers: FxHashMap::default(),
@@ -119,9 +128,12 @@ impl<'a> Reader<'a> {
             called_tables: FxHashSet::default(),
             signatures: Vec::new(),
             has_loaded_batch: false,
+            looks_for_target: false,
             has_worker_options: false,
             wrapped: Vec::new(),
             escapes: Vec::new(),
+            attempted: FxHashMap::default(),
+            optional_members: FxHashMap::default(),
             constants: FxHashMap::default(),
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),

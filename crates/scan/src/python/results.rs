@@ -25,10 +25,11 @@ impl<'a> Reader<'a> {
         let [steps @ .., Stmt::Return(result)] = &function.body[..] else { return };
         let is_numpy = |expr: &Expr| expr.is_name_expr() && self.names.is(expr, "numpy");
         let code = self.text(function);
-        if !(code.contains("np.") || code.contains("numpy."))
+        let widens = code.contains(".astype(float)");
+        if !(widens || code.contains("np.") || code.contains("numpy."))
             || function.decorator_list.iter().any(|it| self.text(&it.expression) != "staticmethod")
             || after_each(code, "return").count() > 1
-            || !any_over_body(&function.body, is_numpy)
+            || !widens && !any_over_body(&function.body, is_numpy)
         {
             return;
         }

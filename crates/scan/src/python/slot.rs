@@ -87,7 +87,10 @@ impl<'a> Reader<'a> {
                     if matches!(
                         last_name(&call.func),
                         Some("isinstance" | "hasattr" | "callable" | "exists")
-                    ) =>
+                    ) || self.text(&*call.func) == "super" && call.func.range() != inner
+                        || matches!(self.text(&*call.func), "all" | "any" | "bool")
+                            && !expr.is_call_expr()
+                            && call.func.range() != inner =>
                 {
                     return Slot::Examined;
                 }

@@ -38,13 +38,14 @@ impl<'a> Reader<'a> {
             Stmt::With(attempt) if let Some(gate) = self.suppressing_gate(attempt) => {
                 self.suppressing_statement(attempt, gate);
             }
-            Stmt::Try(attempt) => self.try_statement(attempt),
+            Stmt::Try(attempt) => self.try_statement(attempt, rest),
             Stmt::Global(global) => {
                 self.names.declared_global.extend(global.names.iter().map(Identifier::as_str))
             }
             Stmt::Match(choice) => self.match_statement(choice),
             Stmt::Assert(assert) => {
                 rules::device::demand(self, &assert.test, self.truth(&assert.test));
+                self.require_import(&assert.test, true);
                 self.visit_expr(&assert.test);
             }
             Stmt::For(repeat) => {
@@ -155,6 +156,9 @@ impl<'a> Reader<'a> {
             self.note_listed_exports(value);
         }
         if let ([Expr::Name(name)], Some(meaning)) = (targets, self.alias(value)) {
+            if self.names.optional.contains(self.text(root(value))) {
+                self.names.optional.insert(&name.id);
+            }
             return self.bind(&name.id, meaning);
         }
         if let [Expr::Name(name)] = targets
@@ -165,6 +169,12 @@ impl<'a> Reader<'a> {
         self.visit_expr(value);
         if self.optional_import(targets, value).is_some() {
             return;
+        }
+        if let [target @ Expr::Name(name)] = targets
+            && let Some(path) = self.passed_on(target, value).and_then(|it| self.names.qualified(it))
+        {
+            self.names.optional.insert(&name.id);
+            return self.bind(&name.id, Meaning::Import(path.into()));
         }
         if let ([Expr::Name(name)], Some(module)) = (targets, self.module_imported_by(value)) {
             return self.bind(&name.id, Meaning::Import(module.into()));
@@ -177,6 +187,7 @@ impl<'a> Reader<'a> {
         for target in targets {
             rules::assignment(self, target, value);
             self.note_constant(target, value);
+            self.note_optional_member(target);
             self.note_node_default(target, value);
             self.note_sign_of_import(target, value);
             let assigned = self.assigned(target, value);
@@ -190,11 +201,19 @@ impl<'a> Reader<'a> {
                     Value::Unknown => drop(self.names.attributes.remove(self.text(target))),
                     known => drop(self.names.attributes.insert(self.text(target), known)),
                 },
-                _ if let Some(names) = self.stand_ins(target, value) => {
-                    names.into_iter().for_each(|name| self.bind(name, Meaning::Value(Value::Placeholder)));
-                }
                 _ => {
-                    self.visit_expr(target);
+                    let stand_ins = self.stand_ins(target, value);
+                    match elements(target).filter(|_| !stand_ins.is_empty()) {
+                        Some(all) => {
+                            let others: Vec<_> =
+                                all.iter().filter(|it| !stand_ins.contains(&self.text(*it))).collect();
+                            others.into_iter().for_each(|it| self.visit_expr(it))
+                        }
+                        None => self.visit_expr(target),
+                    }
+                    stand_ins
+                        .into_iter()
+                        .for_each(|name| self.bind(name, Meaning::Value(Value::Placeholder)));
                     if assigned == Value::Batch(Field::Whole) {
                         self.bind_batch(target, Field::Whole);
                     } else if assigned == Value::Array64 {
@@ -248,7 +267,10 @@ impl<'a> Reader<'a> {
                 matches!(last, "torch" | "cuda" | "amp" | "backends" | "cudnn" | "distributed" | "nn")
                     .then(|| Meaning::Import(path.as_str().into()))
             }
-            (Some(path), _) if is_top => Some(Meaning::Import(path.into())),
+            // Made only where an optional import worked, it gives way to any fallback.
+            (Some(path), _) if is_top || self.names.is_top_level() && self.current().is_gated => {
+                Some(Meaning::Import(path.into()))
+            }
             (None, definition @ Meaning::Definition(_)) if is_top => Some(definition.clone()),
             _ => None,
         }

@@ -106,7 +106,7 @@ pub fn is_dotted_name(text: &str) -> bool {
 /// The kind of device in `cuda`, `cuda:1` or the start of `cuda:{}`.
 pub fn device_kind(text: &str) -> Option<&str> {
     let (kind, index) = text.split_once(':').unwrap_or((text, ""));
-    let is_index = index.bytes().all(|byte| byte.is_ascii_digit()) || index.starts_with(['{', '%']);
+    let is_index = index.bytes().all(|byte| byte.is_ascii_digit()) || index.starts_with(['{', '%', '$']);
     (is_index && matches!(kind, "cuda" | "cpu" | "mps" | "xpu")).then_some(kind)
 }
 

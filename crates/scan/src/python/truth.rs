@@ -87,6 +87,9 @@ impl Reader<'_> {
         if test.as_name_expr().is_some_and(|name| self.names.optional.contains(name.id.as_str())) {
             return Truth::Installed;
         }
+        if test.is_name_expr() && self.names.import_errors.contains(&self.text(test)) {
+            return Truth::Missing;
+        }
         if let Some(known @ (Truth::Yes | Truth::No)) = self.property_truth(test) {
             return known;
         }

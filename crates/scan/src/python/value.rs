@@ -207,6 +207,12 @@ impl Reader<'_> {
                     {
                         Value::FromArray
                     }
+                    (None, Some(Value::Unknown))
+                        if keyword(call, "device").is_none()
+                            && self.text(&call.arguments).starts_with("(np.load(") =>
+                    {
+                        Value::FromArray
+                    }
                     _ if keyword(call, "device").is_none() && name == "torch.from_numpy" => Value::HostTensor,
                     _ if keyword(call, "device").is_none()
                         && name == "torch.tensor"

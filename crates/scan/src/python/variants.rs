@@ -8,8 +8,8 @@ use super::Reader;
 use super::branches::{Arm, leaves, names_switch, value_of};
 use super::names::Meaning;
 use super::offers::compared_with_words;
-use super::outline::{Block, Gate, Usage};
-use super::syntax::{has_word, integer, mentions};
+use super::outline::{Block, BlockId, Gate, Usage};
+use super::syntax::{after_each, has_word, integer, mentions};
 use super::value::Value;
 
 /// Words in a condition without which the script would have nothing to do.
@@ -47,12 +47,52 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The arms that a run cannot avoid though they have alternatives: both sides of `if i == 0` in a loop over `i`, and
+    /// for training, the one under `if mode == "train"`.
+    pub(super) fn note_certain_arms(&mut self, arms: &[Arm<'a>], blocks: &[BlockId]) {
+        if blocks.contains(&self.block) {
+            return;
+        }
+        let is_open = |arm: &Arm| arm.gate == Gate::Always && !arm.aborts && !arm.body.is_empty();
+        if arms.len() == 2
+            && arms.iter().all(is_open)
+            && arms[0].test.is_some_and(|it| self.asks_for_first_turn(it))
+        {
+            blocks.iter().for_each(|&arm| self.link(arm, Gate::Always));
+        }
+        let asks_for_training = |(setting, words): (&Expr, Vec<&str>)| {
+            has_word(self.text(setting), &["mode", "phase", "action", "command"])
+                && !mentions(self.text(setting), &["model"])
+                && words.contains(&"train")
+        };
+        if let Some(at) =
+            arms.iter().position(|arm| arm.test.and_then(compared_with_words).is_some_and(asks_for_training))
+        {
+            self.outline.blocks[blocks[at] as usize].is_for_training = true;
+        }
+    }
+
+    fn asks_for_first_turn(&self, test: &Expr) -> bool {
+        let counter = [" == 0", " != 0", " > 0"].iter().find_map(|end| self.text(test).strip_suffix(end));
+        counter.filter(|name| self.names.is_local(name)).is_some_and(|name| {
+            let mut loops =
+                after_each(self.code_around(), "for").filter_map(|rest| rest.trim_start().strip_prefix(name));
+            loops.any(|rest| {
+                rest.starts_with(" in range(")
+                    || rest.starts_with(',')
+                        && rest.lines().next().is_some_and(|it| it.contains(" in enumerate("))
+            })
+        })
+    }
+
     /// A function that fills a `global` on its first call cannot skip the arm in which that is still `None`.
     pub(super) fn settle_first_use(&self, arms: &mut [Arm<'a>]) {
         let [first, second] = arms else { return };
         let asks = |ending| {
             let name = first.test.and_then(|test| self.text(test).strip_suffix(ending));
-            name.is_some_and(|name| self.names.declared_global.contains(name))
+            name.is_some_and(|name| {
+                self.names.declared_global.contains(name) || self.is_filled_on_first_use(name, first.body)
+            })
         };
         let is_first_use = first.test.is_some_and(|test| self.makes_own_worker(test, first.body));
         let (unset, set) = match (is_first_use || asks(" is None"), asks(" is not None")) {
@@ -70,13 +110,23 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A language model starts every sequence with an empty cache, so the arm for a filled one is no way round the other.
+    /// An attribute that starts as `None`, and gets from `body` what that imports.
+    fn is_filled_on_first_use(&self, name: &str, body: &[Stmt]) -> bool {
+        name.starts_with("self.")
+            && body.iter().any(|it| it.is_import_from_stmt() || it.is_import_stmt())
+            && body.iter().filter_map(Stmt::as_assign_stmt).any(|it| self.text(&it.targets[0]) == name)
+            && self.code().contains(&format!("{name} = None"))
+    }
+
+    /// A language model starts every sequence with an empty cache and a whole prompt, so the arm for later steps is no way round the other.
     pub(super) fn settle_empty_cache(&self, arms: &mut [Arm<'a>]) {
         let [first, second] = arms else { return };
         let Some((name, question)) = first.test.and_then(|test| self.text(test).split_once(' ')) else {
             return;
         };
         let (empty, filled) = match question {
+            "> 1" if name == "q_len" => (first, second),
+            "== 1" if name == "q_len" => (second, first),
             _ if !matches!(name, "past_key_value" | "past_key_values" | "layer_past" | "past_kv") => return,
             "is None" => (first, second),
             "is not None" => (second, first),
@@ -88,13 +138,10 @@ impl<'a> Reader<'a> {
     /// An `else` that only prints a complaint leaves the run without the model that every other arm makes.
     pub(super) fn settle_complaint(&self, arms: &mut [Arm<'a>]) {
         let [makers @ .., last] = arms else { return };
-        let is_message = |statement: &Stmt| {
-            let call = statement.as_expr_stmt().and_then(|it| it.value.as_call_expr());
-            call.is_some_and(|call| has_word(self.text(&*call.func), &["print", "log", "warn"]))
-        };
+
         last.aborts |= makers.len() > 1
             && !last.body.is_empty()
-            && last.body.iter().all(is_message)
+            && last.body.iter().all(|it| self.is_message(it))
             && self.build_one_thing(makers);
     }
 
@@ -131,7 +178,9 @@ impl<'a> Reader<'a> {
         let is_asked_for = |name: &str| {
             name.strip_prefix("self.").is_some_and(|name| test.split(['"', '\'']).nth(1) == Some(name))
         };
-        asks && self.workers_made_in(body).any(is_asked_for)
+        let mut assigned = body.iter().filter_map(Stmt::as_assign_stmt).map(|it| self.text(&it.targets[0]));
+        asks && (self.workers_made_in(body).any(is_asked_for)
+            || body.iter().any(Stmt::is_import_from_stmt) && assigned.any(is_asked_for))
     }
 
     /// On import, one setting picks which version of the file's definitions exists. With none of them, the
@@ -148,7 +197,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Only `arm` makes a variable that the statements after it use in any case, so no run gets far without it.
-    pub(super) fn is_needed_by(&self, arm: &[Stmt], rest: &[Stmt]) -> bool {
+    pub(super) fn is_needed_by(&self, arm: &Arm, rest: &[Stmt]) -> bool {
         let is_used_in_any_case = |name: &str| {
             if self.names.get(name).is_some() || !self.outline.star_imports.is_empty() {
                 // `None` is a value that the rest may allow for, and a star import may give one.
@@ -162,15 +211,20 @@ impl<'a> Reader<'a> {
             let mut before_next_value = rest.iter().take_while(|it| !holds(it, ExprContext::Store));
             before_next_value.any(|it| is_plain(it) && holds(it, ExprContext::Load))
         };
-        !leaves(arm) && self.workers_made_in(arm).any(is_used_in_any_case)
+        // Behind a setting, any other variable may be one that the runs without it never get to.
+        let is_vital =
+            |name: &&str| arm.gate > Gate::Always && self.function.is_some() || mentions(name, WORKERS);
+        !leaves(arm.body) && self.made_in(arm.body).filter(is_vital).any(is_used_in_any_case)
     }
 
     /// The variables such as `model` that have no usable value before `body` gives them one.
     fn workers_made_in(&self, body: &[Stmt]) -> impl Iterator<Item = &'a str> {
+        self.made_in(body).filter(|name| mentions(name, WORKERS))
+    }
+
+    fn made_in(&self, body: &[Stmt]) -> impl Iterator<Item = &'a str> {
         let calls = body.iter().filter_map(Stmt::as_assign_stmt).filter(|it| it.value.is_call_expr());
-        calls
-            .map(|it| self.text(&it.targets[0]))
-            .filter(|name| mentions(name, WORKERS) && self.is_unset(name))
+        calls.map(|it| self.text(&it.targets[0])).filter(|name| self.is_unset(name))
     }
 
     /// The name that each arm imports from another place, and that has no meaning without them.

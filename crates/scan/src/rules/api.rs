@@ -8,12 +8,12 @@ use ruff_python_ast::{Expr, ExprBinOp, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::{Impacts, Rule, distributed, fallbacks, kernels, precision, python, tensor_types, versions};
-use crate::hit::{Edit, Hit, Tie};
+use crate::hit::{Edit, HARMLESS_IMPORT, Hit, Tie};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::guards::{is_about_tensor, is_probe};
 use crate::python::slot::Slot;
-use crate::python::syntax::{integer, is_assigned, is_off, keyword, mentions, string};
+use crate::python::syntax::{after_each, integer, is_assigned, is_off, keyword, last_name, mentions, string};
 use crate::tables::{self, Api};
 
 pub const RULES: &[&Rule] = &[&TEST, &SYNCHRONIZE, &SEED, &MEMORY, &STREAM, &GRAPH, &QUERY, &FLAG, &OTHER];
@@ -157,6 +157,14 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
             .detail("The count is 0 here, so the CPU is chosen.");
         return reader.report(hit.fix(NeedsReview, [Edit::replace(expr, format!("{HELPER}.device_count"))]));
     }
+    if let Some(call) =
+        call.filter(|call| name == "torch.cuda.device_count" && counts_processes(reader, call))
+    {
+        let hit = Hit::new(&QUERY, call)
+            .impact(ChangesResults)
+            .detail("The count is 0 here, and is taken for the number of processes.");
+        return reader.report(hit.remedy("Use `max(1, count)`."));
+    }
     let is_decorator = reader.parents.is_empty() && reader.statement.is_some_and(Stmt::is_function_def_stmt);
     // Off CUDA the helper gives a device's name, and no number.
     let needs_number = name.ends_with(".current_device")
@@ -204,6 +212,17 @@ fn allows_only_gpu_attention(reader: &Reader, call: &ExprCall, name: &str) -> bo
             && !mentions(allowed, &["math", "flash_att"])
 }
 
+/// `args.nprocs = torch.cuda.device_count()`, in a file that never tests that number.
+fn counts_processes(reader: &Reader, count: &ExprCall) -> bool {
+    let name = reader.assignment_of(count).and_then(|it| last_name(&it.targets[0]));
+    name.filter(|it| matches!(*it, "nprocs" | "world_size") && !reader.current().is_conditional).is_some_and(
+        |name| {
+            !after_each(reader.code(), name)
+                .any(|rest| [">", "<", "==", "!=", ":"].iter().any(|it| rest.trim_start().starts_with(it)))
+        },
+    )
+}
+
 /// `if torch.cuda.device_count() > index:` in front of a CUDA device.
 fn is_a_bound(reader: &Reader) -> bool {
     let ([Expr::Compare(test), _], Some(Stmt::If(branch))) = (&reader.parents[..], reader.statement) else {
@@ -244,11 +263,16 @@ pub fn workers(reader: &mut Reader, count: &Expr) {
 }
 
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
+    if matches!(path, "torch.utils.cpp_extension.load" | "torch.utils.cpp_extension.load_inline")
+        && mentions(reader.code(), kernels::CU_ENDINGS)
+    {
+        return reader.report(Hit::new(&kernels::RUN_TIME_BUILD, range).impact(Note).detail(HARMLESS_IMPORT));
+    }
     let Some(hit) = tables::api(path).and_then(|api| hit(api, path, range)) else { return };
     if hit.is(&versions::REMOVED) || hit.is(&distributed::NCCL) {
         reader.report(hit);
     } else if path.starts_with("torch.cuda.") && !hit.is(&TEST) || hit.is(&kernels::EXTENSION_BUILD) {
-        reader.report(hit.impact(Note).detail("The import itself is harmless."));
+        reader.report(hit.impact(Note).detail(HARMLESS_IMPORT));
     }
 }
 

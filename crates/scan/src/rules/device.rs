@@ -84,6 +84,7 @@ pub fn name(reader: &mut Reader, name: &str) {
         && (module == Some(reader.target.as_str()) || module == Some("accelerator"))
     {
         reader.outline.traits.selects_target = true;
+        reader.looks_for_target = true;
     }
 }
 
@@ -91,7 +92,8 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     match device_kind(text) {
         Some("cuda") => cuda_string(reader, expr, text),
         Some(kind) if kind == reader.device_name() && kind != "cpu" => {
-            reader.outline.traits.selects_target = true
+            reader.outline.traits.selects_target = true;
+            reader.looks_for_target |= !matches!(reader.slot(expr), Slot::Examined);
         }
         _ => {}
     }
@@ -246,7 +248,7 @@ pub fn demand(reader: &mut Reader, test: &Expr, truth: Truth) {
 }
 
 pub fn finish(reader: &mut Reader) {
-    let selects_target = reader.outline.traits.selects_target;
+    let selects_target = reader.looks_for_target;
     let visibility = reader.hits.iter().filter(|hit| hit.is(&settings::VARIABLE));
     let visibility_set_at = visibility.map(|hit| hit.range.start()).max();
     for hit in &mut reader.hits {

@@ -176,17 +176,41 @@ fn note_wrapped(reader: &mut Reader) {
 
 /// `model.module`, where the wrapper that has a `module` was left out.
 pub fn variable(reader: &mut Reader, expr: &Expr) {
-    if reader.wrapped.is_empty() || reader.current().is_conditional {
+    if reader.wrapped.is_empty() {
         return;
     }
     let owner =
         reader.text(expr).split_once(".module").filter(|(_, rest)| rest.is_empty() || rest.starts_with('.'));
     let mut wrappings =
         reader.wrapped.iter().filter(|(model, _)| owner.is_some_and(|it| it.0 == *model)).peekable();
-    let is_caught = || reader.code_around().contains("except");
+    let is_caught = || {
+        reader.code_around().contains("except")
+            || reader.current().is_conditional && may_ask_for_wrapper(reader)
+    };
     if wrappings.peek().is_some() && wrappings.all(|(_, is_reached)| !is_reached) && !is_caught() {
         reader.report(Hit::new(&UNWRAPPED, expr));
     }
+}
+
+fn may_ask_for_wrapper(reader: &Reader) -> bool {
+    let signs = [
+        "parallel",
+        "gpu",
+        "cuda",
+        "module",
+        "isinstance",
+        "hasattr",
+        "dist",
+        "dp",
+        "multi",
+        "world",
+        "device",
+        "wrap",
+    ];
+    let mut tests = syntax::after_each(reader.code_around(), "if")
+        .chain(syntax::after_each(reader.code_around(), "elif"));
+    reader.current().is_gated
+        || tests.any(|rest| syntax::mentions(rest.lines().next().unwrap_or_default(), &signs))
 }
 
 /// Code behind an option such as `--distributed` is taken to be off, so a default that turns it on is reported.

@@ -109,26 +109,28 @@ fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
         Value::Batch(field) if is_narrowed_afterwards(reader) => {
             reader.report(hit.when(When::NoteUnless(Fact::WideSample(field))).detail(too_late));
         }
+        // One line moves all that a batch holds, masks and scores too.
+        Value::Batch(Field::Each) if !picks_parts(reader) => reader.report(
+            hit.when(When::NoteUnless(Fact::WideSample(Field::Each)))
+                .detail("The types of the batch's parts are not known."),
+        ),
         Value::Batch(field) => {
-            reader
-                .report(hit.when(When::Beside(Fact::WideSample(field))).note_if(picks_parts(reader, field)));
+            reader.report(hit.when(When::Beside(Fact::WideSample(field))).note_if(field == Field::Each))
         }
         Value::Unknown | Value::Unplaced
             if is_narrowed_afterwards(reader) && may_be_wide(reader.text(receiver)) =>
         {
             reader.report(hit.impact(Note).detail(too_late));
         }
-        Value::FromArray => {
-            reader.report(Hit::new(&ARRAY64, call).impact(Note).detail("The array's type is not known."))
-        }
+        Value::FromArray => reader.report(hit.impact(Note).detail("The array's type is not known.")),
         _ => {}
     }
 }
 
 /// A loop over the parts of a batch may leave some out, or give float64 a treatment of its own.
-fn picks_parts(reader: &Reader, field: Field) -> bool {
+fn picks_parts(reader: &Reader) -> bool {
     let signs = ["float64", "double", ".pop(", " not in ", "k != ", "key != ", "if k in ", "if key in "];
-    field == Field::Each && mentions(reader.code_around(), &signs)
+    mentions(reader.code_around(), &signs)
 }
 
 /// Torch's own constructors make float32, and what was narrowed needs it no more.
@@ -147,7 +149,11 @@ fn is_narrowed_afterwards(reader: &Reader) -> bool {
         .iter()
         .rev()
         .take_while(|parent| parent.is_attribute_expr() || parent.is_subscript_expr());
-    chain.any(|parent| last_name(parent) == Some("float"))
+    chain.any(|parent| last_name(parent) == Some("float")) || {
+        let statement = reader.statement.filter(|it| it.is_assign_stmt()).map(|it| reader.text(it));
+        let is_in_chain = matches!(reader.parents.last(), Some(Expr::Attribute(_)));
+        is_in_chain && statement.is_some_and(|it| it.ends_with(".to(torch.bool)") || it.ends_with(".bool()"))
+    }
 }
 
 pub fn is_placed(call: &ExprCall) -> bool {

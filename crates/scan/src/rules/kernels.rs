@@ -210,7 +210,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
 }
 
-const CU_ENDINGS: &[&str] = &[".cu'", ".cu\""];
+pub const CU_ENDINGS: &[&str] = &[".cu'", ".cu\""];
 
 /// Whether the module that `call` builds exists only with CUDA. `name` is that of torch's function.
 pub fn builds_for_cuda(reader: &Reader, call: &ExprCall, name: &str) -> bool {

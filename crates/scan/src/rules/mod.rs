@@ -153,6 +153,10 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         versions::name(reader, expr, name);
         translation::name(reader, expr, name);
         api::name(reader, expr, name);
+    } else if expr.is_attribute_expr()
+        && versions::OTHER_LIBRARIES.iter().any(|start| name.starts_with(start))
+    {
+        api::name(reader, expr, name);
     } else if name == "taichi.cuda" {
         settings::taichi(reader, expr);
     } else if matches!(helper_function(name), Some("pick" | "best" | "move")) {

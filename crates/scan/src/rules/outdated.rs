@@ -65,6 +65,7 @@ pub fn checkpoint(reader: &mut Reader, expr: &Expr) {
 
 /// An autograd function that is made and called like a module.
 pub fn class(reader: &mut Reader, class: &StmtClassDef) {
+    sampler(reader, class);
     let is_function = |base: &Expr| {
         reader
             .names
@@ -85,6 +86,30 @@ pub fn class(reader: &mut Reader, class: &StmtClassDef) {
     }
 }
 
+/// `super().__init__(data)` in a subclass of `Sampler`.
+fn sampler(reader: &mut Reader, class: &StmtClassDef) {
+    let is_sampler = |base: &Expr| {
+        let base = base.as_subscript_expr().map_or(base, |it| &it.value);
+        reader
+            .names
+            .qualified(base)
+            .is_some_and(|it| it.starts_with("torch.utils.data") && it.ends_with(".Sampler"))
+    };
+    if !matches!(class.bases(), [base] if is_sampler(base)) {
+        return;
+    }
+    let start = class.body.iter().filter_map(Stmt::as_function_def_stmt).find(|it| &it.name == "__init__");
+    let calls =
+        start.into_iter().flat_map(|it| &it.body).filter_map(|it| it.as_expr_stmt()?.value.as_call_expr());
+    for call in calls.filter(|it| !it.arguments.is_empty() && !has_unpacking(it)) {
+        let is_super =
+            matches!(method(call), Some((base, "__init__")) if reader.text(base).starts_with("super("));
+        let hit = Hit::new(&REMOVED, call)
+            .detail("`Sampler` takes its data source only in older releases of torch.");
+        reader.report_if(is_super, hit.remedy("Call `super().__init__()` without it."));
+    }
+}
+
 /// For a name that still exists, but cannot be called like this: what has changed, and what to do.
 fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'static str, &'static str)> {
     let lacks = |parameter, position| {
@@ -97,6 +122,14 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
         ),
         "torch.backends.mps.empty_cache" => {
             ("No release of torch has this function.", "Use `torch.mps.empty_cache`.")
+        }
+        "torch.autograd.profiler.profile" | "torch.profiler.profile"
+            if keyword(call, "use_cuda").is_some() =>
+        {
+            (
+                "The profiler takes `use_cuda` only in older releases of torch.",
+                "Leave it out, and name the device in `use_device` or `activities`.",
+            )
         }
         "torch.fft" => (
             "`torch.fft` is a function only in torch before 1.8.",

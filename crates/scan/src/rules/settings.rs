@@ -240,6 +240,13 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
             is_chosen || matches!(slot, Slot::Returned),
             Hit::new(&FEATURE, expr).tie(Tie::Missing),
         );
+    } else if names_quantised_model(text) && reader.slot(expr).selects() {
+        let hit = Hit::new(&FEATURE, expr)
+            .impact(Note)
+            .reason("The kernels for GPTQ and AWQ weights are written for NVIDIA GPUs first.");
+        reader.report(
+            hit.remedy("Use the unquantised model, unless your quantisation library supports the device."),
+        );
     } else if text == "cuda" && matches!(reader.slot(expr), Slot::Named("accelerator")) {
         reader.report(Hit::new(&TRAINER, expr));
     } else if names_cuda_in_command(text) && reader.slot(expr).selects() {
@@ -258,6 +265,11 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
             Hit::new(&FEATURE, expr).impact(Note).detail("ONNX Runtime takes the next provider, or the CPU.");
         reader.report(hit.remedy("Add the device's own provider."));
     }
+}
+
+/// Such as `TheBloke/Llama-2-7B-GPTQ`.
+fn names_quantised_model(text: &str) -> bool {
+    (text.contains("-GPTQ") || text.contains("-AWQ")) && text.contains('/') && !text.contains(' ')
 }
 
 fn names_cuda_in_command(text: &str) -> bool {

@@ -113,7 +113,12 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
                 has_fix && kind == "FloatTensor" && call.arguments.len() == 1 && reader.parents.len() == 1;
             let edit = is_simple.then(|| Edit::replace(call, format!("{HELPER}.{AS_DEFAULT}()")));
             reader.note_fact(Fact::DefaultTensorType);
-            Hit::new(&DEFAULT_TYPE, call).fix(NeedsReview, edit)
+            let hit = Hit::new(&DEFAULT_TYPE, call).fix(NeedsReview, edit);
+            if kind == "FloatTensor" {
+                hit
+            } else {
+                hit.remedy("Use `torch.set_default_device(device)` and, to keep the type, `torch.set_default_dtype`.")
+            }
         }
         (Slot::Argument(call, None), true) if is_sole_argument(call, "type", expr) => {
             let cast = as_function(reader.code(), call, "cast");

@@ -20,7 +20,7 @@ use crate::python::syntax::{
 };
 use crate::python::value::Value;
 
-pub const RULES: &[&Rule] = &[&TRANSFER, &INDEX, &LOAD, &PINNED];
+pub const RULES: &[&Rule] = &[&TRANSFER, &INDEX, &LOAD, &PINNED, &SPARSE];
 
 pub const TRANSFER: Rule = Rule {
     code: "cuda-transfer",
@@ -62,6 +62,19 @@ const PINNED: Rule = Rule {
     example: python("x = x.pin_memory().to(device)", "x = x.to(device)"),
 };
 
+const SPARSE: Rule = Rule {
+    code: "sparse-tensor",
+    title: "Sparse tensor",
+    kind: DeviceCall,
+    impacts: Impacts([Some(Note), None, None, None]),
+    reason: "MPS holds sparse COO tensors only since torch 2.9, and lacks some of their operators. It cannot convert to CSR.",
+    remedy: "If it fails on the device, keep it on the CPU, or use `index_add_` over its indices.",
+    example: python(
+        "y = torch.sparse.mm(graph, x)",
+        "y = torch.zeros_like(x).index_add_(0, rows, weights[:, None] * x[columns])",
+    ),
+};
+
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     match (name, method(call).map(|(_, name)| name)) {
         ("torch.load", _) => load(reader, call),
@@ -69,6 +82,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         ("torch.device", _) | (_, Some("to")) => index(reader, call),
         (_, Some("cuda")) if name != "torch.cuda" && !is_own_callable(reader, call) => {
             transfer(reader, call, name)
+        }
+        (_, Some("to_sparse" | "to_sparse_coo" | "to_sparse_csr")) => {
+            reader.report(Hit::new(&SPARSE, from_method_name(call)))
         }
         (_, Some("pin_memory")) => {
             let impact = if reader.target == Target::Cpu { Blocks } else { Note };

@@ -8,13 +8,17 @@ use super::{Impacts, Rule, python};
 use crate::formula::Scalar;
 use crate::hit::Hit;
 use crate::python::Reader;
-use crate::python::syntax::{integer, last_name, mentions, string};
+use crate::python::syntax::{elements, integer, last_name, mentions, string};
 
 pub const RULES: &[&Rule] = &[&REMOVED, &FRAGILE_TEST, &CUDA_VERSION];
 
 /// The first releases with MPS.
 pub const OLDEST_TORCH: (u32, u32) = (1, 12);
 pub const OLDEST_VISION: (u32, u32) = (0, 13);
+
+/// Beside torch, NumPy and Pillow, those with names that a recent torch leaves no way to keep.
+pub const OTHER_LIBRARIES: &[&str] =
+    &["collections.", "inspect.", "scipy.misc.", "skimage.", "sklearn.", "librosa."];
 
 pub const REMOVED: Rule = Rule {
     code: "removed-api",
@@ -98,6 +102,9 @@ pub fn outcome_of_test(reader: &Reader, version: &Expr, op: CmpOp, limit: &Expr)
             .filter(|it| last_name(&it.func).is_some_and(|it| mentions(it, &["version", "parse"])));
         call?.arguments.args.first()
     }
+    if let Some(part) = reader.text(version).strip_prefix("sys.version_info") {
+        return outcome_for_python(part, op, limit);
+    }
     let asks_for_newer = match op {
         CmpOp::Gt | CmpOp::GtE => true,
         CmpOp::Lt | CmpOp::LtE => false,
@@ -114,9 +121,23 @@ pub fn outcome_of_test(reader: &Reader, version: &Expr, op: CmpOp, limit: &Expr)
     let oldest = match reader.names.qualified(parsed(version).unwrap_or(version))?.as_str() {
         "torch.__version__" => OLDEST_TORCH,
         "torchvision.__version__" if version.is_call_expr() => OLDEST_VISION,
+        "skimage.__version__" if version.is_call_expr() => (0, 17),
         _ => return None,
     };
     (limit < oldest).then_some(asks_for_newer)
+}
+
+/// A test of `sys.version_info`, or of the `part` of it that follows, against a release up to 3.10, the oldest that recent torch runs on.
+fn outcome_for_python(part: &str, op: CmpOp, limit: &Expr) -> Option<bool> {
+    let order = match (part, elements(limit)) {
+        ("[0]" | ".major", None) => 3.cmp(&integer(limit)?),
+        ("" | "[:2]", Some(limit)) => {
+            let limit: Vec<i64> = limit.iter().map(integer).collect::<Option<_>>()?;
+            Some([3, 10, 0][..].cmp(&limit)).filter(|it| it.is_gt())?
+        }
+        _ => return None,
+    };
+    Scalar::Number(f64::from(order as i8)).compare(op, &Scalar::Number(0.0))
 }
 
 /// For `hasattr(owner, name)`.

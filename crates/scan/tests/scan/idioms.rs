@@ -431,3 +431,58 @@ fn a_kernel_for_the_cpu_cannot_take_another_gpus_tensor() {
     check(&code.replace("PLAIN", "sort_torch"));
     crate::check_for(portproof_model::Target::Cpu, "train.py", &code.replace("PLAIN", "sort_cpu"));
 }
+
+#[test]
+fn what_fails_after_a_test_that_has_nothing_to_do_with_it() {
+    check(
+        "import torch
+net = Net()
+if torch.cuda.is_available():
+    net = torch.nn.DataParallel(net)
+def save(net):
+    if args.save_every:
+        keep(net.module)  # -> missing-wrapper
+def save_either(net):
+    if args.several_gpus:
+        keep(net.module)
+args.nprocs = torch.cuda.device_count()  # -> cuda-query",
+    );
+    check("import torch\nworld_size = torch.cuda.device_count()\nif world_size > 1:\n    spread()");
+}
+
+#[test]
+fn allowing_for_a_device_is_not_choosing_it() {
+    check(
+        "device = 'cuda' if torch.cuda.is_available() else 'cpu'  # -> cpu-fallback\nif 'mps' in device:\n    wait()",
+    );
+}
+
+#[test]
+fn autocast_under_another_name() {
+    check("with precision_scope('cuda'):  # -> cuda-amp\n    sample()");
+    crate::patches::check(false, &[("precision_scope('cuda')", "precision_scope(pd.gpu_kind())")]);
+}
+
+#[test]
+fn data_of_unknown_type_is_narrowed_on_review() {
+    let moves = [
+        ("torch.from_numpy(a).to(device)", "pd.narrow(torch.from_numpy(a)).to(device)"),
+        (
+            "for batch in loader:\n    [x.to(device) for x in batch]",
+            "for batch in loader:\n    [pd.narrow(x).to(device) for x in batch]",
+        ),
+    ];
+    crate::patches::check(true, &moves);
+    crate::patches::check(false, &moves.map(|(before, _)| (before, before)));
+}
+
+#[test]
+fn sparse_tensors_and_quantised_weights_are_noted() {
+    let found = crate::scan(&[(
+        "train.py",
+        "import torch\ntorch.sparse.mm(a, b)\na.to_sparse()\nload('lab/Net-7B-GPTQ')",
+    )]);
+    let codes: Vec<&str> = found.findings.iter().map(|it| it.code.as_str()).collect();
+    assert_eq!(codes, ["sparse-tensor", "sparse-tensor", "cuda-feature"]);
+    assert_eq!(crate::alarms(&found), [""; 0]);
+}

@@ -67,3 +67,44 @@ accuracy(output, target, topk=RANKS)
     check(&code.replace("RANKS", "(1,)"));
     check(&code.replace("RANKS", "(1, 5)").replace(".view(", ".reshape("));
 }
+
+#[test]
+fn arguments_that_newer_torch_refuses() {
+    check(
+        "import torch
+torch.autograd.profiler.profile(False, use_cuda=flag)  # -> removed-api
+class Endless(torch.utils.data.Sampler):
+    def __init__(self, data):
+        super().__init__(data)  # -> removed-api
+class Shuffled(torch.utils.data.RandomSampler):
+    def __init__(self, data):
+        super().__init__(data)",
+    );
+}
+
+#[test]
+fn names_that_python_and_other_libraries_have_dropped() {
+    check(
+        "import collections, sys
+from scipy.misc import imread  # -> removed-api
+isinstance(x, collections.Mapping)  # -> removed-api
+isinstance(x, collections.abc.Mapping)
+try:
+    check = torch._assert
+except AttributeError:
+    check = torch.Assert
+if sys.version_info < (3, 3):
+    Sequence = collections.Sequence
+if sys.version_info >= (3, 10):
+    from collections.abc import Iterator
+else:
+    from collections import Iterator
+isinstance(x, Iterator)
+if sys.version_info[0] == 2:
+    Sequence = collections.Sequence
+if sys.version_info < (3, 12):
+    Sequence = collections.Sequence  # -> removed-api
+if sys.version_info.major >= 3:
+    Sequence = collections.Sequence  # -> removed-api",
+    );
+}

@@ -1,0 +1,205 @@
+//! Code that would fail, but that no run meets as the project stands.
+
+use portproof_model::Target;
+use portproof_model::scan::{Impact, Route};
+
+use crate::patches::apply;
+use crate::{alarms, check, check_for, project, scan};
+
+#[test]
+fn an_arm_that_a_constant_switches_off() {
+    check(
+        "import torch
+DEBUG = False
+MODE = 'plain'
+AGAIN = False
+AGAIN = read()
+lower = False
+def step(x, LOCAL):
+    if DEBUG:
+        torch.cuda.synchronize()
+    if MODE in ['fused', 'flash']:
+        x.cuda()
+    elif MODE == 'plain':
+        x.cuda()  # -> cuda-transfer
+    else:
+        x.cuda()
+    if DEBUG or x.dim() > 2:
+        x.cuda()  # -> cuda-transfer
+    if AGAIN:
+        x.cuda()  # -> cuda-transfer
+    if lower:
+        x.cuda()  # -> cuda-transfer
+    if False:
+        x.cuda()
+def other(x, DEBUG):
+    if DEBUG:
+        x.cuda()  # -> cuda-transfer
+    if MODE == 'fast':
+        x.cuda()  # -> cuda-transfer
+    else:
+        raise ValueError",
+    );
+}
+
+#[test]
+fn a_constant_that_something_may_change_settles_nothing() {
+    let timed = "import torch\nDEBUG = False\ndef step():\n    if DEBUG:\n        torch.cuda.synchronize()\n";
+    let count = |own: &str, other: &str| {
+        alarms(&scan(&[("timed.py", &format!("{timed}{own}")), ("train.py", other)])).len()
+    };
+    assert_eq!(count("", "import timed"), 0);
+    assert_eq!(count("", "import timed\ntimed.DEBUG = True"), 1);
+    for change in
+        ["def on():\n    global DEBUG\n    DEBUG = True", "exec(settings)", "if verbose:\n    DEBUG = True"]
+    {
+        assert_eq!(count(change, "import timed"), 1, "{change}");
+    }
+}
+
+#[test]
+fn switched_off_code_keeps_its_fix_and_its_need() {
+    let folder = project(&[("train.py", "import torch\nSHOW = False\nif SHOW:\n    x.cuda()\n")]);
+    apply(folder.path(), false);
+    assert!(std::fs::read_to_string(folder.path().join("train.py")).unwrap().contains("x.to("));
+    let code = |other: &str| {
+        format!("import torch\nFIRST = True\nif FIRST:\n    {other}\nelse:\n    import tinycudann\nrun()")
+    };
+    assert_eq!(scan(&[("train.py", &code("import nvdiffrast"))]).route, Route::CudaRequired);
+    let open = scan(&[("train.py", &code("pass"))]);
+    assert_eq!((open.route, open.forks.len()), (Route::PortableWithChanges, 1));
+}
+
+#[test]
+fn a_device_that_nothing_reads() {
+    check(
+        "import torch
+spare = torch.device('cuda' if torch.cuda.is_available() else 'cpu')
+used = torch.device('cuda')  # -> cuda-device
+def prune(model, device=torch.device('cuda:0')):
+    return model.to(used)
+def moved(model, device='cuda'):  # -> cuda-device
+    return model.to(device=device)
+class Options:
+    device = 'cuda'  # -> cuda-device
+prune(net)",
+    );
+    check("def kept(device='cuda'):  # -> cuda-device\n    return locals()");
+    let settings = "import torch\ndevice = torch.device('cuda')\nprint('ready')";
+    assert_eq!(alarms(&scan(&[("setting.py", settings), ("train.py", "from setting import *")])).len(), 1);
+    assert_eq!(alarms(&scan(&[("configs/big.py", settings)])).len(), 1);
+}
+
+#[test]
+fn a_checkpoint_that_the_same_function_has_written() {
+    check(
+        "import torch
+def train(path, resume):
+    torch.load(path + '/checkpoint.pth')  # -> load-without-location
+    for epoch in range(9):
+        early_stopping(loss, model, path)
+    best = path + '/' + 'checkpoint.pth'
+    torch.load(best)
+    torch.load(resume)  # -> load-without-location
+def best_of(file):
+    for epoch in range(9):
+        if better:
+            torch.save(model.state_dict(), file)
+    torch.load(file)
+def maybe(file):
+    if args.train:
+        for epoch in range(9):
+            torch.save(model.state_dict(), file)
+    torch.load(file)  # -> load-without-location",
+    );
+}
+
+#[test]
+fn float64_that_is_made_on_the_cpu() {
+    let code = "import torch
+flip = torch.eye(3)
+flip.double()
+torch.eye(3).double().to(device)  # -> float64-transfer
+torch.eye(3, device=device).double()  # -> float64
+torch.tensor(other).double()  # -> float64";
+    check(code);
+    check("import torch\ntorch.set_default_device(device)\ntorch.eye(3).double()  # -> float64");
+}
+
+#[test]
+fn a_lambda_that_is_made_for_each_sample() {
+    let maker = "def get_transform():\n    return Compose([Lambda(lambda x: x)])";
+    let count = |method: &str| {
+        let train = format!(
+            "from maker import get_transform\nclass Data:\n    def {method}(self, i):\n        if i:\n            get_transform()\n\
+             if __name__ == '__main__':\n    DataLoader(Data(), num_workers=2)"
+        );
+        alarms(&scan(&[("maker.py", maker), ("train.py", &train)])).len()
+    };
+    assert_eq!((count("__getitem__"), count("__init__")), (0, 1));
+}
+
+#[test]
+fn the_arm_for_an_old_release() {
+    check(
+        "import numpy as np, torch
+area = np.trapezoid if hasattr(np, 'trapezoid') else np.trapz
+other = np.trapz if hasattr(np, 'float') else np.trapz  # -> removed-api
+if float(torch.__version__[:3]) >= 1.9:
+    int_classes = int
+else:
+    from torch._six import int_classes",
+    );
+}
+
+#[test]
+fn the_plain_parts_of_a_package() {
+    let code = "from torch_scatter import scatter, scatter_mean, scatter_max  # -> nvidia-import
+import pytorch3d.transforms as turns  # -> nvidia-import
+scatter_mean(x, index)
+scatter(x, index, dim=0)
+scatter(x, index, reduce='mean')
+turns.matrix_to_quaternion(x)
+scatter(x, index, reduce='max')  # -> kernel-call
+scatter(x, index, reduce=how)  # -> kernel-call
+scatter_max(x, index)  # -> kernel-call";
+    check(code);
+    check_for(Target::Xpu, "train.py", code);
+}
+
+#[test]
+fn cuda_source_that_the_build_leaves_out() {
+    let build = "import torch
+from torch.utils.cpp_extension import CppExtension, CUDAExtension
+kind = CppExtension
+if torch.cuda.is_available():
+    kind = CUDAExtension
+setup(ext_modules=[kind('net._C', sources)])";
+    let impact = |build: &str| {
+        let found = scan(&[
+            ("setup.py", build),
+            ("net/__init__.py", ""),
+            ("net/csrc/nms_cpu.cpp", "for (int i = 0; i < n; i++) {}"),
+            ("net/csrc/nms.cu", "__global__ void nms() {}"),
+            ("train.py", "import torch\nfrom net import _C\n_C.nms(x)"),
+        ]);
+        found.findings.iter().find(|it| it.code == "cuda-source").unwrap().impact
+    };
+    assert_eq!(impact(build), Impact::Guarded);
+    let always = "from torch.utils.cpp_extension import CUDAExtension\nsetup(ext_modules=[CUDAExtension('net._C', sources)])";
+    assert_eq!(impact(always), Impact::Blocks);
+}
+
+#[test]
+fn small_things_that_ask_for_nothing() {
+    check(
+        "import torch, unittest
+torch.nn.LogSoftmax(dim=1).cuda()
+torch.nn.PReLU().cuda()  # -> cuda-transfer
+if not args.gpu_ids:
+    raise ValueError('name a GPU')
+@unittest.skipIf(*gpu_unavailable)
+def test_fast():
+    x.cuda()",
+    );
+}

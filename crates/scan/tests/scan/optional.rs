@@ -1,0 +1,142 @@
+//! A kernel whose import is allowed to fail, and the ways by which it is run all the same.
+
+use crate::{Files, needs_cuda_with};
+
+const ATTEMPT: &str = "try:\n    from flash_attn import fast, other\n    HAS_FAST = True\nexcept ImportError as error:\n    HAS_FAST = False\n";
+const TRAIN: &str = "import torch\nfrom net import Net\nif __name__ == '__main__':\n    Net()(x)";
+
+/// `handler` follows the flag in the `except`, and `body` is the class's.
+fn needs(handler: &str, body: &str) -> bool {
+    let net =
+        format!("import torch\nfrom torch import nn\n{ATTEMPT}{handler}\nclass Net(nn.Module):\n{body}");
+    needs_cuda_with(&[], &[("net.py", &net), ("train.py", TRAIN)])
+}
+
+fn forward(lines: &str) -> String {
+    lines.lines().fold("    def forward(self, x):\n".to_owned(), |code, line| code + "        " + line + "\n")
+}
+
+#[test]
+fn a_stand_in_is_no_fallback() {
+    let call = forward("return fast(x)");
+    for idle in [
+        "    fast, other = None, None",
+        "    fast, other = None",
+        "    fast, HAS_FAST = None, False",
+        "    fast, other = [nn.Module] * 2",
+        "    fast = False",
+        "    fast = error",
+        "    fast = lambda x: None",
+        "    def fast(x):\n        'Stub.'\n        raise ImportError",
+        "    def fast(x):\n        pass",
+        "    class fast: pass",
+        "fast = fast if HAS_FAST else None",
+    ] {
+        assert!(needs(idle, &call), "{idle}");
+    }
+    for real in
+        ["    fast, other = torch.relu, None", "    fast = lambda x: x", "    def fast(x):\n        return x"]
+    {
+        assert!(!needs(real, &call), "{real}");
+    }
+}
+
+#[test]
+fn a_second_name_for_the_kernel() {
+    let call = forward("return run(x)");
+    assert!(needs("if HAS_FAST:\n    run = fast\nelse:\n    run = None", &call));
+    assert!(!needs("if HAS_FAST:\n    run = fast\nelse:\n    run = torch.relu", &call));
+    let made = "    def __init__(self):\n        if HAS_FAST:\n            self.mixer = fast(8)\n";
+    assert!(needs("", &(made.to_owned() + &forward("return self.mixer(x)"))));
+    assert!(!needs("", &(made.to_owned() + &forward("return self.mixer(x) if HAS_FAST else x"))));
+    assert!(!needs("", &(made.to_owned() + &forward("if self.plain:\n    return x\nreturn self.mixer(x)"))));
+}
+
+#[test]
+fn a_guard_with_no_other_way() {
+    for lines in [
+        "assert HAS_FAST",
+        "if fast is None or other is None:\n    raise ImportError",
+        "if HAS_FAST:\n    y = fast(x)\nreturn y",
+        "if HAS_FAST:\n    y = fast(x)\nelse:\n    print('install it')\nreturn y",
+        "if HAS_FAST:\n    return fast(x)\nwords = 'install it'\nraise ImportError(words)",
+        "if x.is_cuda == True:\n    y = fast(x)\nelif x.is_cuda == False:\n    raise NotImplementedError",
+        "for i in range(3):\n    if i == 0:\n        x = x + 1\n    else:\n        x = fast(x)",
+    ] {
+        assert!(needs("", &forward(lines)), "{lines}");
+    }
+    for lines in [
+        "assert HAS_FAST or self.plain",
+        "if self.fused and not HAS_FAST:\n    raise ImportError",
+        "y = x\nif HAS_FAST:\n    y = fast(x)\nreturn y",
+        "if self.depth == 0:\n    x = x + 1\nelse:\n    x = fast(x)",
+    ] {
+        assert!(!needs("", &forward(lines)), "{lines}");
+    }
+}
+
+#[test]
+fn a_mention_or_an_attempt_with_another_way() {
+    for lines in [
+        "is_fast = all((fast, other))\nreturn x",
+        "run = fast\nif run is None:\n    return x\nreturn run(x)",
+        "try:\n    self.y = fast(x)\nexcept Exception:\n    self.y = torch.relu(x)",
+        "try:\n    return fast(x)\nexcept Exception:\n    pass\nreturn torch.relu(x)",
+        "try:\n    return fast(x)\nexcept NameError:\n    return torch.relu(x)",
+        "try:\n    import tinycudann\nexcept ImportError:\n    return torch.relu(x)\nreturn tinycudann.Network(x)",
+    ] {
+        assert!(!needs("", &forward(lines)), "{lines}");
+    }
+    assert!(needs("", &forward("return all(fast(x))")));
+    assert!(!needs("    kept = error", &forward("if kept is not None:\n    return x\nreturn fast(x)")));
+    assert!(!needs(
+        "",
+        "    def __init__(self):\n        try:\n            self.fast = fast()\n        except Exception:\n            self.fast = None"
+    ));
+}
+
+#[test]
+fn a_module_of_the_project_that_cannot_be_imported() {
+    let files: Files = &[
+        ("block.py", "import tinycudann\nclass Block: pass"),
+        (
+            "train.py",
+            "import torch\ntry:\n    from block import Block\nexcept ImportError:\n    Block = None\nUSE",
+        ),
+    ];
+    assert!(needs_cuda_with(&[("USE", "Block()")], files));
+    assert!(!needs_cuda_with(&[("USE", "if Block is not None:\n    Block()\nrun()")], files));
+}
+
+#[test]
+fn a_method_that_only_arms_call() {
+    let net = "class Net:\n    def stage_one(self):\n        import tinycudann\n    def stage_two(self):\n        SECOND";
+    let train = "import torch\nfrom net import Net\nif __name__ == '__main__':\n    net = Net()\n    if TEST:\n        net.stage_one()\n    else:\n        net.stage_two()";
+    let needs = |test, second| {
+        needs_cuda_with(&[("TEST", test), ("SECOND", second)], &[("net.py", net), ("train.py", train)])
+    };
+    assert!(needs("args.first", "import tinycudann"));
+    assert!(!needs("args.first", "pass"));
+    assert!(needs("args.mode == 'train'", "pass"));
+}
+
+#[test]
+fn a_package_in_the_folder_that_it_was_cloned_to() {
+    assert!(needs_cuda_with(&[], &[("train.py", "import torch\nfrom mamba.mamba_ssm import Mamba\nrun()")]));
+    assert!(!needs_cuda_with(&[], &[("train.py", "import torch\nfrom ray.cupy import x\nrun()")]));
+}
+
+#[test]
+fn a_class_whose_module_and_name_a_setting_fills() {
+    let files: Files = &[
+        (
+            "train.py",
+            "import torch\nfrom pydoc import locate\ndef make(kind):\n    path = f'mix.mix_{kind}.Mix_{kind}'\n    return locate(path)\nmake(cfg.mixer)",
+        ),
+        ("mix/mix_scan.py", "class Mix_scan:\n    def forward(self):\n        import tinycudann"),
+        ("mix/mix_plain.py", "class Mix_plain:\n    def forward(self): ..."),
+        ("configs/run.yaml", "mixer: KIND"),
+    ];
+    assert!(needs_cuda_with(&[("KIND", "scan")], files));
+    assert!(!needs_cuda_with(&[("KIND", "plain")], files));
+}
