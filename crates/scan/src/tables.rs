@@ -60,6 +60,12 @@ impl Package {
         &self.names[0]
     }
 
+    /// One row may stand for several packages.
+    pub fn name_for(&self, module: &str) -> &str {
+        let first = module.split('.').next().unwrap_or(module).replace('_', "-");
+        self.names.iter().find(|name| name.eq_ignore_ascii_case(&first)).map_or(self.name(), String::as_str)
+    }
+
     pub fn status(&self, target: Target) -> Status {
         self.status[target as usize]
     }

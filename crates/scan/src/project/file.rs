@@ -169,8 +169,14 @@ impl File {
                 if mentions(self.stem(), &["cpu"]) && !source.text.contains("__global__") {
                     self.cpu_code = native::cpu_code(&self.path, source, false);
                 }
-                [vec![native::cuda_source(source)], native::removed_headers(source), untranslated(true)]
-                    .concat()
+                let is_trial = ["test_", "bench_"].iter().any(|it| self.stem().starts_with(it))
+                    && source.text.contains("int main(");
+                [
+                    vec![native::cuda_source(source).note_if(is_trial)],
+                    native::removed_headers(source),
+                    untranslated(true),
+                ]
+                .concat()
             }
             Format::NativeSource => {
                 let headers = native::headers(source);

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::Project;
 use super::imports::WHOLE;
+use crate::files::file_name;
 use crate::hit::{Hit, When};
 use crate::python::facts::Word;
 use crate::rules::unread::NEVER_READ;
@@ -13,13 +14,22 @@ use crate::rules::workers::LAMBDA;
 impl Project {
     /// The graph is made first, so a need for CUDA in such code still counts where every arm has one.
     pub(super) fn settle_idle(&mut self) {
-        let changed: FxHashSet<Word> =
-            self.files.iter().flat_map(|file| &file.outline.set_from_outside).copied().collect();
+        let changed: FxHashSet<Word> = self
+            .files
+            .iter()
+            .flat_map(|file| file.outline.changed_constants.iter().chain(&file.outline.opened_modules))
+            .copied()
+            .collect();
+        let loads_files =
+            self.files.iter().any(|file| !file.outline.loaders.is_empty() || file.outline.traits.runs_text);
         for index in 0..self.files.len() {
             for number in 0..self.files[index].hits.len() {
                 let hit = &self.files[index].hits[number];
-                if let Some(why) =
-                    hit.impact.asks_for_action().then(|| self.why_idle(index, hit, &changed)).flatten()
+                if let Some(why) = hit
+                    .impact
+                    .asks_for_action()
+                    .then(|| self.why_idle(index, hit, &changed, loads_files))
+                    .flatten()
                 {
                     let hit = &mut self.files[index].hits[number];
                     let rest = hit.detail.take().map(|it| format!(" {it}")).unwrap_or_default();
@@ -29,10 +39,19 @@ impl Project {
         }
     }
 
-    fn why_idle(&self, index: usize, hit: &Hit, changed: &FxHashSet<Word>) -> Option<String> {
+    fn why_idle(
+        &self,
+        index: usize,
+        hit: &Hit,
+        changed: &FxHashSet<Word>,
+        loads_files: bool,
+    ) -> Option<String> {
         let file = &self.files[index];
+        let is_fixed = |name: &String| {
+            [name, file_name(file.module())].iter().all(|it| !changed.contains(&Word::of(it)))
+        };
         let mut arms = file.outline.dormant.iter().filter(|arm| arm.range.contains_range(hit.range));
-        if let Some(arm) = arms.find(|arm| arm.constants.iter().all(|it| !changed.contains(&Word::of(it)))) {
+        if let Some(arm) = arms.find(|arm| arm.constants.iter().all(is_fixed)) {
             return Some(arm.constants.first().map_or_else(
                 || "The test in front of it is never true.".to_owned(),
                 |name| format!("It does not run until `{name}` is changed."),
@@ -40,7 +59,7 @@ impl Project {
         }
         let is_on_its_own =
             || !self.imports.is_imported[index] && !file.is_settings() && self.is_script(index);
-        if hit.when == When::OthersRead && is_on_its_own() {
+        if hit.when == When::OthersRead && !loads_files && is_on_its_own() {
             return Some(NEVER_READ.to_owned());
         }
         (hit.is(&LAMBDA) && self.is_made_for_each_sample(index, hit))

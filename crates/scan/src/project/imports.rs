@@ -178,6 +178,16 @@ impl<'a> Resolver<'a> {
                 found.hits.extend(hit.map(|hit| {
                     let is_editable = hit.tie == Tie::Required
                         && self.uses_only_replaceable_parts(outline, &outline.paths[path]);
+                    let is_late = || {
+                        hit.is(&dependencies::IMPORT)
+                            && hit.reason.is_none()
+                            && outline.definition_around(hit.range.start()).is_some()
+                    };
+                    let hit = if is_late() {
+                        hit.reason("A run that comes to this line needs the package.")
+                    } else {
+                        hit
+                    };
                     if is_editable { hit.tie(Tie::Missing) } else { hit }
                 }));
             }
@@ -382,7 +392,7 @@ impl<'a> Resolver<'a> {
                     &dependencies::IMPORT
                 };
                 let rule = if is_import { imported } else { &kernels::CALL };
-                let hit = dependencies::package_hit(rule, package, range, self.target)?;
+                let hit = dependencies::module_hit(rule, package, path, range, self.target)?;
                 if self.pinned_to_cuda.contains(&package.name()) {
                     hit.tie(Tie::Required).detail(format!(
                         "The release of {} that the project pins runs only on CUDA.",

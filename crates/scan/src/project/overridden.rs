@@ -33,9 +33,18 @@ impl Project {
         }
     }
 
-    /// Only for a plain function whose every mention is a call. A class is made in too many other ways.
+    /// Only for a function or class whose every mention is a call, and that no setting can name.
     fn is_always_given(&self, home: usize, at: TextSize) -> Option<bool> {
-        let definition = self.files[home].outline.definitions.iter().rfind(|it| it.at < at)?;
+        let outline = &self.files[home].outline;
+        let function = outline.definition_around(at)?;
+        let class = function.class.filter(|_| function.name == "__init__");
+        let definition =
+            class.and_then(|class| outline.outermost().find(|it| it.block == class)).unwrap_or(function);
+        if class.is_some()
+            && self.files.iter().any(|it| it.outline.traits.loads_by_name || !it.outline.loaders.is_empty())
+        {
+            return None;
+        }
         let is_out_of_sight = definition.is_registered || self.graph.is_used[self.graph.node(home, WHOLE)];
         if definition.class.is_some() || is_out_of_sight {
             return None;

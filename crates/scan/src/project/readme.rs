@@ -61,6 +61,10 @@ impl Readme {
         self.title.as_ref().is_some_and(|title| bare(name).contains(title))
     }
 
+    pub fn is_title(&self, name: &str) -> bool {
+        self.title.as_ref() == Some(&bare(name))
+    }
+
     /// Whether it names this file, or a shell script that does.
     pub fn names(&self, path: &str, files: &[File]) -> bool {
         self.first_mention(path, files).is_some()

@@ -11,13 +11,14 @@ use rustc_hash::FxHashSet;
 use super::chosen::Chosen;
 use super::graph::Edge;
 use super::reach::{Reach, State, Ways};
+use super::readme::launchers;
 use super::runs::{self, Run};
 use super::widening::Part;
-use super::{Placed, Project, advice};
-use crate::files::unread;
+use super::{File, Placed, Project, advice};
+use crate::files::{file_name, unread};
 use crate::hit::Tie;
 use crate::python::outline::{Gate, TOP};
-use crate::rules::{device, distributed, transfers};
+use crate::rules::{device, distributed, precision, settings, transfers};
 
 const DECIDING_LINES: usize = 3;
 
@@ -134,6 +135,9 @@ impl Project {
             let may_load = self.device_settings_of(file, &reach);
             obstacles.extend(settings.filter(|it| may_load(it.file, it.hit)));
         }
+        if obstacles.is_empty() {
+            obstacles = self.obstacles_to_launch(file, placed);
+        }
         if obstacles.is_empty() && self.has_other_gpu() {
             // It runs, but some of it, or all, gets off the CPU only by way of CUDA.
             let picks_device = traits().any(|traits| traits.picks_device || traits.selects_target);
@@ -196,6 +200,30 @@ impl Project {
             chosen: chosen.filter(|it| route == Route::CudaRequired && !it.value.is_empty()).cloned(),
             uses_torch: route == Route::CudaRequired || traits().any(|traits| traits.uses_torch),
         }
+    }
+
+    /// The options for CUDA in the shell scripts that start `file`, if each of those has one.
+    fn obstacles_to_launch<'p>(&self, file: usize, placed: &'p [Placed<'p>]) -> Vec<&'p Placed<'p>> {
+        let is_option = |it: &&Placed| {
+            it.impact.asks_for_action()
+                && [&settings::FEATURE, &precision::TF32, &device::DEVICE].iter().any(|rule| it.hit.is(rule))
+        };
+        let in_script = |script: &File| {
+            let index = self.find(&script.path)?;
+            let own = placed[placed.partition_point(|it| it.file < index)..]
+                .iter()
+                .take_while(|it| it.file == index);
+            let starts_only_it = script
+                .choices
+                .iter()
+                .flat_map(|it| &it.cited)
+                .all(|it| !it.ends_with(".py") || file_name(it) == file_name(&self.files[file].path));
+            own.filter(|_| starts_only_it).find(is_option)
+        };
+        launchers(&self.files[file].path, &self.files)
+            .map(in_script)
+            .collect::<Option<_>>()
+            .unwrap_or_default()
     }
 
     /// A default such as `backend = "nccl"` is no sign of several GPUs. A model wrapped on every run is.

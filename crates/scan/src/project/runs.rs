@@ -4,9 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::File;
 use super::readme::{Readme, ends_with_path};
-use crate::choices::{Choices, Setting};
+use crate::choices::{Choices, MODEL_KEYS, Setting};
 use crate::files::{Format, ancestors, file_name, parent, shared_folders};
 use crate::formula::Scalar;
+use crate::python::syntax::mentions;
 
 /// Files that one run's settings are gathered from.
 const MOST_BASES: usize = 20;
@@ -41,6 +42,8 @@ pub type Given<'a> = (&'a Scalar, &'a str);
 pub struct Run<'a> {
     pub standing: Standing,
     pub is_command: bool,
+    /// Its model is the one that the README's title names.
+    bears_title: bool,
     /// The command or file itself, then those it builds on, each with its path.
     parts: Vec<(&'a Choices, &'a str)>,
     /// With those of the files it builds on, and each with the file that holds it.
@@ -74,6 +77,11 @@ impl<'a> Run<'a> {
         })
     }
 
+    /// The file that gives it.
+    pub fn path(&self) -> &str {
+        self.parts[0].1
+    }
+
     pub fn starts(&self, script: &File) -> bool {
         self.is_command && self.parts[0].0.cited.iter().any(|cited| ends_with_path(&script.path, cited))
     }
@@ -89,8 +97,11 @@ pub(super) fn agreed<'a>(mut given: impl Iterator<Item = Given<'a>>) -> Option<G
 /// and the settings that it `picks` among.
 pub fn for_script<'a>(runs: &[Run<'a>], script: &'a File, picks: &[usize]) -> Vec<Run<'a>> {
     let is_documented = runs.iter().any(|run| run.standing == Standing::Documented && run.starts(script));
+    let is_own = |run: &Run| run.starts(script) && (run.standing == Standing::Documented) == is_documented;
+    // Beside the runs of the project's own model, the others make its parts or its baselines.
+    let has_namesake = runs.iter().any(|run| run.bears_title && is_own(run));
     let mark = |mut run: Run<'a>| {
-        if run.starts(script) && (run.standing == Standing::Documented) == is_documented {
+        if is_own(&run) && (run.bears_title || !has_namesake) {
             let is_given = |key: &str| {
                 let aliases = script.outline.aliases.iter().filter(|it| it.option == key);
                 aliases.map(|it| it.flag.as_str()).chain([key]).any(|flag| run.value_of(flag).is_some())
@@ -137,6 +148,10 @@ pub fn runs<'a>(files: &'a [File], readme: &'a Readme) -> Vec<Run<'a>> {
             runs.push(index.run(Standing::Default, &file.outline.defaults, &file.path));
         }
     }
+    for run in &mut runs {
+        run.bears_title =
+            run.settings.iter().any(|(it, _)| mentions(&it.key, MODEL_KEYS) && readme.is_title(&it.value));
+    }
     runs.retain(|run| run.is_command || !run.settings.is_empty() || !run.files.is_empty());
     runs
 }
@@ -149,8 +164,14 @@ struct Index<'a> {
 impl<'a> Index<'a> {
     fn run(&self, standing: Standing, choices: &'a Choices, path: &'a str) -> Run<'a> {
         let is_command = Format::of(path).is_none_or(|format| format == Format::Shell);
-        let mut run =
-            Run { standing, is_command, parts: Vec::new(), settings: Vec::new(), files: Vec::new() };
+        let mut run = Run {
+            standing,
+            is_command,
+            bears_title: false,
+            parts: Vec::new(),
+            settings: Vec::new(),
+            files: Vec::new(),
+        };
         let mut parts = std::collections::VecDeque::from([(choices, path)]);
         while let Some((choices, path)) = parts.pop_front() {
             run.parts.push((choices, path));

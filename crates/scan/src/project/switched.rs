@@ -8,7 +8,7 @@ use super::chosen::{self, Chosen};
 use super::graph::{Graph, Node};
 use super::reach::{Reach, State};
 use super::readme::ends_with_path;
-use super::runs::{self, Given, Run, agreed};
+use super::runs::{self, Given, Run, Standing, agreed};
 use super::{File, Project};
 use crate::formula::{Formula, Scalar};
 use crate::python::branches::names_switch;
@@ -82,6 +82,14 @@ impl Project {
             return Cow::Borrowed(&self.graph);
         }
         let mut runs = runs::for_script(runs, file, &picks);
+        // The options of another program in the same project choose nothing for this one.
+        let is_apart = |run: &Run| {
+            run.standing == Standing::Default
+                && self
+                    .find(run.path())
+                    .is_some_and(|it| !self.is_reached(it, reach) && self.imports.is_imported[it])
+        };
+        runs.retain(|run| !is_apart(run));
         runs.extend((!is_known).then(|| Run::of_defaults(file)));
         self.plain_graph().with_choices(&self.files, |graph| {
             [chosen::needy_choices(&self.files, graph, &runs), self.switched_on(graph, reach, &runs)].concat()

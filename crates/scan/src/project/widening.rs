@@ -89,7 +89,9 @@ fn is_move(hit: &Hit) -> bool {
         &tensor_types::TENSOR_TYPE,
         &tensor_types::DEFAULT_TYPE,
     ];
-    hit.is(&SKIPPED_MOVE) || hit.impact == Impact::Blocks && rules.iter().any(|rule| hit.is(rule))
+    hit.is(&SKIPPED_MOVE)
+        || hit.is(&transfers::INDEX) && hit.fix.is_some()
+        || hit.impact == Impact::Blocks && rules.iter().any(|rule| hit.is(rule))
 }
 
 /// A device's name that other runs come to gets its fix anyway, and then is no sign of a move.

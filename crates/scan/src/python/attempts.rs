@@ -7,7 +7,7 @@ use ruff_python_ast::{ExceptHandler, ExceptHandlerExceptHandler, Expr, Stmt, Stm
 use ruff_text_size::Ranged;
 
 use super::Reader;
-use super::branches::value_of;
+use super::branches::{Arm, value_of};
 use super::names::Meaning;
 use super::optional::{does_nothing, repeated};
 use super::outline::Gate;
@@ -37,9 +37,18 @@ impl<'a> Reader<'a> {
             });
             self.within(block, |reader| reader.visit_body(&handler.body));
         }
+        let only_names = |it: &Stmt| {
+            holds_import(it) || it.is_assign_stmt() && value_of(it).is_some_and(Expr::is_attribute_expr)
+        };
+        let is_about_names = attempt.body.iter().all(only_names)
+            || handlers(attempt).all(|it| {
+                it.type_
+                    .as_ref()
+                    .is_some_and(|caught| mentions(self.text(&**caught), &["importerror", "attributeerror"]))
+            });
         // The attempt uses the new name, and the handler the one that old releases have.
         let (attempted, handled) = self.hits[first_hit..].split_at_mut(after_attempt - first_hit);
-        if attempt.body.len() <= 2 && !attempted.iter().any(|hit| hit.is(&REMOVED)) {
+        if is_about_names && attempt.body.len() <= 2 && !attempted.iter().any(|hit| hit.is(&REMOVED)) {
             handled.iter_mut().filter(|hit| hit.is(&REMOVED)).for_each(|hit| hit.impact = Impact::Guarded);
         }
         if gate == Gate::IfInstalled {
@@ -49,12 +58,21 @@ impl<'a> Reader<'a> {
         self.visit_body(&attempt.finalbody);
         // Where the handler returns another result, only a run whose import worked goes on.
         let gives_result = |it: &ExceptHandlerExceptHandler| {
-            it.body
-                .last()
-                .is_some_and(|last| last.is_return_stmt() && value_of(last).is_some_and(Expr::is_call_expr))
+            it.body.last().is_some_and(|last| {
+                last.is_return_stmt()
+                    && value_of(last).and_then(Expr::as_call_expr).is_some_and(|call| {
+                        call.arguments.args.iter().any(Expr::is_name_expr)
+                            && !self.text(call).starts_with("print(")
+                    })
+            })
         };
         if gate == Gate::IfInstalled
-            && attempt.body.iter().any(holds_import)
+            && attempt
+                .body
+                .iter()
+                .filter(|it| holds_import(it))
+                .flat_map(bound_names)
+                .any(|name| self.is_missing_kernel(name))
             && handlers(attempt).all(gives_result)
         {
             self.block = block;
@@ -133,7 +151,11 @@ impl<'a> Reader<'a> {
                     .iter()
                     .any(|it| !it.is_expr_stmt() && value_of(it).is_some_and(Expr::is_literal_expr))
         };
+        let only_complains =
+            handlers(attempt).flat_map(|it| &it.body).all(|it| it.is_pass_stmt() || self.is_message(it));
+        let as_arm = Arm { test: None, body: &attempt.body, gate: Gate::IfInstalled, aborts: false };
         match broad.or_else(|| asks_machine.then(of_missing_tool)?) {
+            _ if only_complains && self.is_needed_by(&as_arm, rest) => Gate::Always,
             _ if others < attempt.body.len() && catches_import => Gate::IfInstalled,
             Some(_) if self.only_tries_cuda(&attempt.body) => Gate::Skipped,
             Some(handler)
@@ -195,7 +217,9 @@ impl<'a> Reader<'a> {
                 .body
                 .iter()
                 .filter(computes)
-                .flat_map(|it| [bound_names(it), targets(it)].concat())
+                .flat_map(|it| {
+                    if value_of(it).is_some_and(Expr::is_call_expr) { targets(it) } else { bound_names(it) }
+                })
                 .any(|name| attempted.contains(&name))
     }
 

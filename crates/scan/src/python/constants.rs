@@ -6,6 +6,7 @@ use ruff_text_size::{Ranged, TextRange};
 
 use super::branches::Arm;
 use super::facts::Word;
+use super::names::is_common;
 use super::outline::{Dormant, Gate};
 use super::syntax::after_each;
 use super::{Reader, conditions};
@@ -18,21 +19,31 @@ fn is_constant_name(name: &str) -> bool {
 impl<'a> Reader<'a> {
     /// Called before `target` is bound.
     pub(super) fn note_constant(&mut self, target: &'a Expr, value: &Expr) {
-        match target {
-            Expr::Name(name) if is_constant_name(&name.id) && self.names.is_top_level() => {
-                let is_only = self.runs_on_import() && self.names.get(&name.id).is_none();
-                match Scalar::of(value) {
-                    value @ (Scalar::Flag(_) | Scalar::Number(_) | Scalar::Text(_)) if is_only => {
-                        self.constants.insert(&name.id, value)
-                    }
-                    _ => self.constants.remove(name.id.as_str()),
-                };
-            }
-            Expr::Attribute(member) if is_constant_name(&member.attr) => {
-                self.outline.set_from_outside.push(Word::of(&member.attr));
-            }
-            _ => {}
+        if let Expr::Name(name) = target
+            && is_constant_name(&name.id)
+            && self.runs_on_import()
+            && self.names.get(&name.id).is_none()
+            && let value @ (Scalar::Flag(_) | Scalar::Number(_) | Scalar::Text(_)) = Scalar::of(value)
+        {
+            self.constants.insert(&name.id, value);
         }
+        self.note_changed_constant(target);
+    }
+
+    /// `settings.DEBUG`, where it is given a value.
+    pub(super) fn note_changed_constant(&mut self, target: &Expr) {
+        if let Expr::Attribute(member) = target
+            && member.ctx.is_store()
+            && is_constant_name(&member.attr)
+        {
+            self.outline.changed_constants.push(Word::of(&member.attr));
+        }
+    }
+
+    /// `setattr(settings, key, value)` and `settings.__dict__` may change any constant of an imported module.
+    pub(super) fn note_open_module(&mut self, module: &Expr) {
+        let name = self.names.qualified(module).filter(|it| !is_common(it));
+        self.outline.opened_modules.extend(name.and_then(|it| it.rsplit('.').next().map(Word::of)));
     }
 
     /// The constants that `test` reads.

@@ -161,13 +161,18 @@ impl<'a> Reader<'a> {
     }
 
     fn is_skipped_test(&self, function: &StmtFunctionDef) -> bool {
+        self.class.is_some_and(|class| self.skipped_classes.contains(&class))
+            || self.is_skipped(&function.name, &function.decorator_list)
+    }
+
+    fn is_skipped(&self, name: &str, decorators: &[Decorator]) -> bool {
         let requires_gpu = |it: &Decorator| {
             last_name(&it.expression)
                 .is_some_and(|it| it.starts_with("require") && mentions(it, &["gpu", "cuda"]))
         };
         let has_gpu = self.device_name() == "cuda";
-        !has_gpu && function.name.starts_with("test") && function.decorator_list.iter().any(requires_gpu)
-            || function.decorator_list.iter().filter_map(|it| it.expression.as_call_expr()).any(|call| {
+        !has_gpu && mentions(name, &["test"]) && decorators.iter().any(requires_gpu)
+            || decorators.iter().filter_map(|it| it.expression.as_call_expr()).any(|call| {
                 let skips_if = match last_name(&call.func) {
                     Some("skipif" | "skipIf") => Truth::Yes,
                     Some("skipUnless") => Truth::No,
@@ -199,6 +204,7 @@ impl<'a> Reader<'a> {
             return read(self);
         }
         let block = self.define(&class.name, &class.decorator_list);
+        self.skipped_classes.extend(self.is_skipped(&class.name, &class.decorator_list).then_some(block));
         self.note_bases(block, class);
         self.note_fields(class);
         self.class = Some(block);

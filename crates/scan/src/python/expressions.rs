@@ -19,6 +19,9 @@ impl<'a> Reader<'a> {
     pub(super) fn expression(&mut self, expr: &'a Expr) {
         if let Expr::Attribute(member) = expr {
             self.note_delegation(member);
+            self.note_changed_constant(expr);
+            let members = [Some(member), member.value.as_attribute_expr()].into_iter().flatten();
+            members.filter(|it| &it.attr == "__dict__").for_each(|it| self.note_open_module(&it.value));
         }
         match expr {
             Expr::Name(name) if name.ctx.is_store() => self.bind(&name.id, Meaning::Value(Value::Unknown)),
@@ -61,6 +64,10 @@ impl<'a> Reader<'a> {
                     matches!(last_name(&call.func), Some("globals" | "eval"))
             }
         }
+        if matches!(self.text(&*call.func), "setattr" | "vars") {
+            call.arguments.args.first().into_iter().for_each(|it| self.note_open_module(it));
+        }
+        self.outline.traits.runs_text |= self.text(&*call.func) == "exec";
         self.take_by_name(call);
         if !self.optional_members.is_empty() {
             self.call_optional_member(call);
@@ -145,6 +152,7 @@ impl<'a> Reader<'a> {
                 if is_certain(self)
                     && self.names.optional.contains(first.id.as_str())
                     && tables::package_of_module(name).is_none()
+                    && (expr.is_attribute_expr() || matches!(self.slot(expr), Slot::Called(_)))
                 {
                     // The project's own module has been imported, if this line is to work.
                     self.refer(name, Usage::Offered, expr.range());

@@ -34,6 +34,10 @@ impl<'a> Reader<'a> {
             "set_defaults" => self.note_defaults(call),
             _ if matches!(name, Some("os.getenv" | "os.environ.get")) => self.note_variable(call),
             "instantiate" | "LightningCLI" => self.note_loader(call, ""),
+            // MMEngine's runner builds all that its configuration names.
+            _ if name.is_some_and(|it| it.ends_with("Runner.from_cfg") || it.ends_with("RUNNERS.build")) => {
+                self.note_loader(call, "")
+            }
             _ if name.is_some_and(|name| LOCATORS.contains(&name)) => self.note_loader(call, ""),
             "spec_from_file_location" | "load_source" | "SourceFileLoader" | "run_path" => {
                 self.outline.traits.loads_by_name = true;

@@ -9,7 +9,7 @@ use super::attempts::bound_names;
 use super::branches::{Arm, value_of};
 use super::names::Meaning;
 use super::outline::{Gate, Usage};
-use super::syntax::{after_each, boolean, elements, last_name, mentions, root};
+use super::syntax::{after_each, boolean, elements, has_word, last_name, mentions, root};
 use super::truth::Truth;
 use crate::tables::{self, Status};
 
@@ -22,11 +22,20 @@ impl<'a> Reader<'a> {
     }
 
     /// What it stands for has work to do, and cannot be had on the target.
-    fn is_missing_kernel(&self, name: &str) -> bool {
+    pub(super) fn is_missing_kernel(&self, name: &str) -> bool {
         self.import_named(name).is_some_and(|path| {
             let package = tables::package_of_module(path);
             package.map_or(path.contains("_cuda"), |it| it.status(self.target) == Status::Unavailable)
         })
+    }
+
+    /// A kernel, as opposed to what only patches, marks or sets up, and can be left out.
+    fn has_result(&self, name: &str) -> bool {
+        self.is_missing_kernel(name)
+            && !has_word(
+                name,
+                &["apply_", "patch", "push", "pop", "range", "mark", "init", "enable", "set", "regist"],
+            )
     }
 
     /// `ops = MissingModule()` in place of an import that failed puts the error off, and is no fallback.
@@ -37,18 +46,14 @@ impl<'a> Reader<'a> {
         match value {
             Expr::Call(call) => last_name(&call.func)
                 .is_some_and(|it| mentions(it, &["error", "missing", "unavailable", "raise"])),
-            Expr::Lambda(function) => {
-                function.body.is_none_literal_expr() && self.is_missing_kernel(&name.id)
-            }
+            Expr::Lambda(function) => function.body.is_none_literal_expr() && self.has_result(&name.id),
+            _ if !self.is_missing_kernel(&name.id) => false,
             _ => {
                 boolean(value) == Some(false)
                     || value.is_name_expr()
                         && self.code().contains(&format!("Error as {}:", self.text(value)))
                     || self.text(value) == "object"
-                    || matches!(
-                        self.names.qualified(value).as_deref(),
-                        Some("torch.nn.Module" | "torch.nn.Identity")
-                    )
+                    || self.names.is(value, "torch.nn.Module")
             }
         }
     }
@@ -65,7 +70,7 @@ impl<'a> Reader<'a> {
     pub(super) fn is_stub(&self, function: &StmtFunctionDef) -> bool {
         let body = without_docstring(&function.body);
         matches!(body, [words @ .., Stmt::Raise(_)] if words.iter().all(|it| self.only_words(it)))
-            || body.iter().all(does_nothing) && self.is_missing_kernel(&function.name)
+            || body.iter().all(does_nothing) && self.has_result(&function.name)
     }
 
     pub(super) fn is_stub_class(&self, class: &StmtClassDef) -> bool {
@@ -78,25 +83,19 @@ impl<'a> Reader<'a> {
             || without_docstring(&class.body).iter().all(does_nothing) && self.is_missing_kernel(&class.name)
     }
 
-    /// Whoever insists on one of the names that `attempt` binds insists on all of its imports.
+    /// Whoever insists on one of the names that `attempt` binds insists on all of its imports up to there.
     pub(super) fn note_attempted_imports(&mut self, attempt: &'a StmtTry) {
-        let imports = attempt.body.iter().filter(|it| it.is_import_stmt() || it.is_import_from_stmt());
-        let paths: Vec<String> = imports
-            .flat_map(bound_names)
-            .filter_map(|name| self.import_named(name))
-            .map(str::to_owned)
-            .collect();
-        let names = attempt.body.iter().chain(&attempt.orelse).flat_map(bound_names);
-        for name in names.filter(|name| self.names.optional.contains(name)).collect::<Vec<_>>() {
-            let stands_for_import =
-                self.names.get(name).is_some_and(|it| !matches!(it.meaning, Meaning::Definition(_)));
-            // A name that two attempts bind may come from either.
-            let paths = if stands_for_import && !self.attempted.contains_key(name) {
-                paths.clone()
-            } else {
-                Vec::new()
-            };
-            self.attempted.insert(name, paths);
+        let mut paths: Vec<String> = Vec::new();
+        for statement in attempt.body.iter().chain(&attempt.orelse) {
+            let names = bound_names(statement);
+            if statement.is_import_stmt() || statement.is_import_from_stmt() {
+                paths.extend(names.iter().filter_map(|name| self.import_named(name)).map(str::to_owned));
+            }
+            for name in names.into_iter().filter(|name| self.names.optional.contains(name)) {
+                // A name that two attempts bind may come from either.
+                let paths = if self.attempted.contains_key(name) { Vec::new() } else { paths.clone() };
+                self.attempted.insert(name, paths);
+            }
         }
     }
 
@@ -104,6 +103,16 @@ impl<'a> Reader<'a> {
     pub(super) fn require_imports(&mut self, arms: &[Arm<'a>]) {
         if let [Arm { test: Some(test), body: [.., Stmt::Raise(_)], .. }, _] = arms {
             self.require_import(test, false);
+        }
+    }
+
+    /// The name has since been given a definition or an import that the target has.
+    fn has_fallback(&self, name: &str) -> bool {
+        match self.names.get(name).map(|it| &it.meaning) {
+            Some(Meaning::Import(path)) => {
+                self.attempted.get(name).is_some_and(|paths| !paths.iter().any(|it| **it == **path))
+            }
+            other => matches!(other, Some(Meaning::Definition(_))),
         }
     }
 
@@ -120,7 +129,7 @@ impl<'a> Reader<'a> {
             Expr::Compare(test) if matches!(&*test.comparators, [Expr::NoneLiteral(_)]) => {
                 self.require_import(&test.left, wanted == matches!(test.ops[0], CmpOp::IsNot | CmpOp::NotEq));
             }
-            Expr::Name(name) if wanted && !self.names.is_local(&name.id) => {
+            Expr::Name(name) if wanted && !self.names.is_local(&name.id) && !self.has_fallback(&name.id) => {
                 for path in self.attempted.get(name.id.as_str()).cloned().unwrap_or_default() {
                     self.refer(&path, Usage::Demand, name.range);
                 }
@@ -152,6 +161,9 @@ impl<'a> Reader<'a> {
         };
         let name = self.text(target);
         let Some(member) = name.strip_prefix("self.") else { return };
+        if self.has_method(member) || self.outline.lineage.plain.binary_search(&class).is_err() {
+            return;
+        }
         let rests = || after_each(self.code(), name);
         let is_only_called = rests().all(|rest| rest.starts_with('(') || rest.starts_with(" = "))
             && rests().filter(|rest| rest.starts_with(" = ") && !rest.starts_with(" = None")).count() == 1
@@ -180,10 +192,13 @@ impl<'a> Reader<'a> {
     pub(super) fn is_kept_for_a_test(&self, expr: &Expr, name: &str) -> bool {
         let holder = self.assignment_of(expr).filter(|_| self.names.optional.contains(name));
         holder.is_some_and(|it| {
-            let mut rests = after_each(self.code(), self.text(&it.targets[0]));
+            let holder = self.text(&it.targets[0]);
+            let guards_call =
+                |rest: &str| rest.lines().take(4).any(|line| line.contains(&format!("{holder}(")));
+            let mut rests = after_each(self.code(), holder);
             rests.any(|rest| {
-                rest.starts_with(" is not None:")
-                    || rest.starts_with(" is not None and")
+                (rest.starts_with(" is not None:") || rest.starts_with(" is not None and"))
+                    && guards_call(rest)
                     || rest.starts_with(" is not None else")
                     || rest.strip_prefix(" is None:").is_some_and(|it| it.trim_start().starts_with("return "))
             })

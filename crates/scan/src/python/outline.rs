@@ -191,8 +191,10 @@ pub struct Outline {
     pub guards: Vec<(BlockId, Opening)>,
     pub facts: Vec<(BlockId, Fact)>,
     pub dormant: Vec<Dormant>,
-    /// The attributes in capitals that it assigns, which may be another module's constants.
-    pub set_from_outside: Vec<Word>,
+    /// Its own constants that get a second value, and the attributes in capitals that it assigns.
+    pub changed_constants: Vec<Word>,
+    /// The modules, by their last word, in which it may change any name.
+    pub opened_modules: Vec<Word>,
     /// The keyword arguments that switch something on, as `dcn=True` does.
     pub keywords: Vec<(BlockId, Word)>,
     /// The functions that are handed to TorchScript.
@@ -257,6 +259,8 @@ pub struct Traits {
     /// It calls `torch.jit.script`.
     pub scripts_code: bool,
     pub extends_path: bool,
+    /// It calls `exec`.
+    pub runs_text: bool,
     /// It starts a program that is, or may be, Python.
     pub may_start_python: bool,
     /// It imports modules whose names come from outside, as from a configuration file.

@@ -50,6 +50,8 @@ pub struct Reader<'a> {
     pub(super) class_depth: usize,
     pub(super) methods: FxHashMap<(BlockId, &'a str), BlockId>,
     pub(super) abstract_methods: Vec<BlockId>,
+    /// The classes of tests that the target skips.
+    pub(super) skipped_classes: Vec<BlockId>,
     pub(super) deferred: Vec<Deferred<'a>>,
     /// The names that a lambda returns before the file has defined them, as in `default_factory=lambda: Net`.
     pub(super) named_early: Vec<(BlockId, &'a str)>,
@@ -115,6 +117,7 @@ impl<'a> Reader<'a> {
             class_depth: 0,
             methods: FxHashMap::default(),
             abstract_methods: Vec::new(),
+            skipped_classes: Vec::new(),
             deferred: Vec::new(),
             named_early: Vec::new(),
             predicates: FxHashMap::default(),

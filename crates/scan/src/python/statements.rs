@@ -6,6 +6,7 @@ use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
 use super::batches::Field;
+use super::facts::Word;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Gate, TOP, Usage};
 use super::syntax::{boolean, elements, integer, last_name, mentions, root, string};
@@ -113,8 +114,12 @@ impl<'a> Reader<'a> {
 
     pub(super) fn bind(&mut self, name: &'a str, meaning: Meaning) {
         let block = (self.block, self.current());
-        if !self.constants.is_empty() && self.names.is_top_level() && self.names.get(name).is_some() {
-            self.constants.remove(name);
+        if !self.constants.is_empty()
+            && self.names.is_top_level()
+            && self.names.get(name).is_some()
+            && self.constants.remove(name).is_some()
+        {
+            self.outline.changed_constants.push(Word::of(name));
         }
         self.names.bind(name, meaning, block);
     }
@@ -141,6 +146,11 @@ impl<'a> Reader<'a> {
         for alias in &import.names {
             if alias.name.as_str() == "*" {
                 self.imported(&module, import.range());
+                if crate::tables::package_of_module(&module).is_some_and(|it| it.imports_anywhere) {
+                    // Its uses cannot be told from other names.
+                    self.refer(&module, Usage::Use, import.range());
+                }
+                self.constants.clear();
                 self.outline.star_imports.push(module.clone());
             } else {
                 let path =

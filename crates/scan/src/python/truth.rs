@@ -96,6 +96,8 @@ impl Reader<'_> {
         match (self.value(test), self.names.qualified(test).as_deref()) {
             (Value::CudaProbe, _) => self.is_device("cuda"),
             (Value::Test(truth), _) => truth,
+            (_, Some("six.PY2")) => Truth::Installed,
+            (_, Some("six.PY3")) => Truth::Missing,
             (_, Some("torch.version.cuda")) => Truth::No,
             (_, Some("torch.version.hip")) => Truth::of(self.target == Target::Rocm),
             (_, Some("torch.utils.cpp_extension.CUDA_HOME")) => Truth::No,
@@ -297,7 +299,7 @@ impl Reader<'_> {
         let count = match () {
             () if self.target == Target::Rocm => return Truth::Unknown,
             () if is_index => -1,
-            () if mentions(name, &["world_size"]) => 1,
+            () if mentions(name, &["world_size"]) || self.text(counted).contains("WORLD_SIZE") => 1,
             () if self.truth(counted) == Truth::No && self.text(counted).contains("RANK") => -1,
             () if self.truth(counted) == Truth::No => 0,
             () => return Truth::Unknown,

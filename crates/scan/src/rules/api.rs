@@ -217,8 +217,15 @@ fn counts_processes(reader: &Reader, count: &ExprCall) -> bool {
     let name = reader.assignment_of(count).and_then(|it| last_name(&it.targets[0]));
     name.filter(|it| matches!(*it, "nprocs" | "world_size") && !reader.current().is_conditional).is_some_and(
         |name| {
-            !after_each(reader.code(), name)
-                .any(|rest| [">", "<", "==", "!=", ":"].iter().any(|it| rest.trim_start().starts_with(it)))
+            let is_used = ["/ ", "/= ", "nprocs=", ", args.", ", "]
+                .iter()
+                .any(|before| reader.code().contains(&format!("{before}{name}")));
+            is_used
+                && !reader.code().contains(&format!("max(1, {name}"))
+                && !reader.code().contains(&format!("max({name}"))
+                && !after_each(reader.code(), name).any(|rest| {
+                    [">", "<", "==", "!=", ":"].iter().any(|it| rest.trim_start().starts_with(it))
+                })
         },
     )
 }

@@ -85,13 +85,24 @@ const PLATFORM_PACKAGES: &[&str] = &[
 
 /// A hit that carries the package's status and replacement, unless it simply works.
 pub fn package_hit(rule: &'static Rule, package: &Package, range: TextRange, target: Target) -> Option<Hit> {
+    module_hit(rule, package, "", range, target)
+}
+
+/// The same, for a package that is known by `module`.
+pub fn module_hit(
+    rule: &'static Rule,
+    package: &Package,
+    module: &str,
+    range: TextRange,
+    target: Target,
+) -> Option<Hit> {
     let (state, tie) = match package.status(target) {
         Status::Works => return None,
         Status::Limited => ("needs another build, or lacks features,", Tie::Missing),
         Status::Replace => ("does not work", Tie::Missing),
         Status::Unavailable => ("does not run", Tie::Required),
     };
-    let detail = format!("{} {state} on {}.", package.name(), crate::target_name(target));
+    let detail = format!("{} {state} on {}.", package.name_for(module), crate::target_name(target));
     Some(Hit::new(rule, range).tie(tie).detail(detail).remedy(package.replacement(target)))
 }
 

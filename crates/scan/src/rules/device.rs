@@ -133,6 +133,8 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
     let is_something_else = match slot {
         _ if slot.is_prose() || slot.callee().is_some_and(|callee| TAKE_A_KIND.contains(&callee)) => true,
         Slot::Called(_) => true,
+        // A folder in a path.
+        _ if matches!(reader.parents.last(), Some(Expr::BinOp(path)) if path.op.is_div()) => true,
         Slot::Listed if is_gone_through(reader, expr) => false,
         Slot::Listed if is_a_choice(reader, expr) => true,
         Slot::Listed | Slot::Other => text == "cuda",
@@ -231,7 +233,8 @@ pub fn demand(reader: &mut Reader, test: &Expr, truth: Truth) {
     // On ROCm a tensor may still be on the host.
     let asks_for_host = reader.target == Target::Rocm && reader.text(test).contains(".is_cuda");
     // Such a test asks only that the user has given the option.
-    let asks_for_list = reader.text(test).ends_with("gpu_ids")
+    let asks_for_list = reader.text(test).ends_with(".gpu_ids")
+        && !reader.code().contains("device_count")
         && !reader.text(test).contains(" and ")
         && !reader.text(test).contains(" or ");
     if truth == Truth::No && asks_for_gpu(reader, test) && !asks_for_host && !asks_for_list {

@@ -206,6 +206,7 @@ fn may_ask_for_wrapper(reader: &Reader) -> bool {
         "world",
         "device",
         "wrap",
+        "> 1",
     ];
     let mut tests = syntax::after_each(reader.code_around(), "if")
         .chain(syntax::after_each(reader.code_around(), "elif"));
@@ -215,16 +216,28 @@ fn may_ask_for_wrapper(reader: &Reader) -> bool {
 
 /// Code behind an option such as `--distributed` is taken to be off, so a default that turns it on is reported.
 pub fn option(reader: &mut Reader, call: &ExprCall, name: &str) {
-    let is_on = keyword(call, "default").and_then(syntax::boolean) == Some(true);
+    let default = keyword(call, "default").and_then(syntax::boolean);
+    let turned_off = ["no_", "disable_"].iter().find_map(|start| name.strip_prefix(start));
+    let is_on = match turned_off {
+        Some(_) => {
+            default != Some(true) && keyword(call, "action").and_then(syntax::string) == Some("store_true")
+        }
+        None => default == Some(true),
+    };
     // These find out for themselves how many processes there are.
     let is_overruled = || syntax::mentions(reader.code(), &["init_distributed_mode(", "lightning"]);
     if is_on
-        && matches!(name, "distributed" | "ddp" | "use_ddp")
+        && matches!(turned_off.unwrap_or(name), "distributed" | "ddp" | "use_ddp")
         && !is_overruled()
         && !syntax::is_assigned(reader.code(), &format!("args.{name}"))
     {
-        let hit = Hit::new(&COLLECTIVE, call).impact(Blocks).detail("This option is on by default.");
-        reader.report(hit.remedy("Switch it off."));
+        let hit = Hit::new(&COLLECTIVE, call).impact(Blocks);
+        reader.report(match turned_off {
+            Some(_) => hit
+                .detail("Without this option, the script takes the way for several processes.")
+                .remedy("Give it."),
+            None => hit.detail("This option is on by default.").remedy("Switch it off."),
+        });
     }
 }
 

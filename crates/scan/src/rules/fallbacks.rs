@@ -209,10 +209,19 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
         reader.report(unread::weigh(reader, hit.fix(Safe, edits)));
     } else {
         // The test may ask for the CPU, as `--no-cuda` does, so that arm must stay.
-        reader.report(hit.fixed_from_within());
+        reader.report(behind_any_test(reader, hit, &choice.test));
         return false;
     }
     true
+}
+
+/// For a `test` other than the plain question whether there is CUDA.
+fn behind_any_test(reader: &Reader, hit: Hit, test: &Expr) -> Hit {
+    let opening = reader.opening(test, reader.truth(test) == Truth::No);
+    if opening.is_some_and(|it| it.has_switch && !it.asks()) {
+        return hit.fixed_from_within().reason("A setting chooses between CUDA, which fails here, and the CPU, which proves nothing about another GPU.");
+    }
+    hit.fixed_from_within()
 }
 
 /// `["cpu", "cuda"][test]` and `{True: "cuda", False: "cpu"}[test]`.
@@ -258,8 +267,11 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     let hit = Hit::new(&CPU_FALLBACK, branch);
     // It is widened for a variable that holds it, or for whatever else its arms do.
     let may_widen = !branch.test.is_call_expr() || statements_in(branch).count() > 2;
-    let hit =
-        if is_plain { hit.fix(Safe, any_device(may_widen, last, cuda)) } else { hit.fixed_from_within() };
+    let hit = if is_plain {
+        hit.fix(Safe, any_device(may_widen, last, cuda))
+    } else {
+        behind_any_test(reader, hit, &branch.test)
+    };
     reader.report_if(kind != PICKED, hit);
     // The other arm finds the target's device, now or once it is fixed, so this one strands nothing.
     let named = reader.hits.iter_mut().rev().find(|hit| hit.is(&DEVICE) && hit.range.start() == cuda.start());

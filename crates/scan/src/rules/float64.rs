@@ -57,7 +57,12 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             let is_on_host =
                 matches!(reader.value(receiver), Value::HostTensor | Value::Tensor64 | Value::FromArray);
             let hit = Hit::new(&FLOAT64, from_method_name(call));
-            if reader.value(receiver) == Value::Unplaced {
+            let may_move = || {
+                reader.function.is_none()
+                    || mentions(reader.code_around(), &["device", "cuda", "parameter", "buffer"])
+            };
+            let is_local = reader.assignment_of(call).is_some_and(|it| it.targets[0].is_name_expr());
+            if reader.value(receiver) == Value::Unplaced && is_local && !may_move() {
                 reader.report(hit.when(When::NoteUnless(Fact::DefaultDevice)));
             } else if !is_on_host {
                 reader.report(hit);
@@ -106,7 +111,7 @@ fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
         {
             reader.report(hit.detail("The conversion that follows suggests float64, and comes too late."));
         }
-        Value::Batch(field) if is_narrowed_afterwards(reader) => {
+        Value::Batch(field) if is_narrowed_afterwards(reader) || is_made_a_mask(reader) => {
             reader.report(hit.when(When::NoteUnless(Fact::WideSample(field))).detail(too_late));
         }
         // One line moves all that a batch holds, masks and scores too.
@@ -149,11 +154,13 @@ fn is_narrowed_afterwards(reader: &Reader) -> bool {
         .iter()
         .rev()
         .take_while(|parent| parent.is_attribute_expr() || parent.is_subscript_expr());
-    chain.any(|parent| last_name(parent) == Some("float")) || {
-        let statement = reader.statement.filter(|it| it.is_assign_stmt()).map(|it| reader.text(it));
-        let is_in_chain = matches!(reader.parents.last(), Some(Expr::Attribute(_)));
-        is_in_chain && statement.is_some_and(|it| it.ends_with(".to(torch.bool)") || it.ends_with(".bool()"))
-    }
+    chain.any(|parent| last_name(parent) == Some("float"))
+}
+
+fn is_made_a_mask(reader: &Reader) -> bool {
+    let statement = reader.statement.filter(|it| it.is_assign_stmt()).map(|it| reader.text(it));
+    let is_in_chain = matches!(reader.parents.last(), Some(Expr::Attribute(_)));
+    is_in_chain && statement.is_some_and(|it| it.ends_with(".to(torch.bool)") || it.ends_with(".bool()"))
 }
 
 pub fn is_placed(call: &ExprCall) -> bool {

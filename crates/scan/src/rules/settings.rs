@@ -26,7 +26,7 @@ pub const TRAINER: Rule = Rule {
     example: python("Trainer(accelerator=\"cuda\", devices=4)", "Trainer(accelerator=\"auto\", devices=1)"),
 };
 
-const FEATURE: Rule = Rule {
+pub const FEATURE: Rule = Rule {
     code: "cuda-feature",
     title: "Option that selects CUDA kernels",
     kind: NvidiaLibrary,

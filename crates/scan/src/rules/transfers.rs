@@ -15,7 +15,7 @@ use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::syntax::{
-    after_each, boolean, has_unpacking, has_word, integer, is_assigned, keyword, last_name, mentions, method,
+    boolean, has_unpacking, has_word, integer, is_assigned, keyword, last_name, mentions, method,
     string as literal,
 };
 use crate::python::value::Value;
@@ -205,9 +205,10 @@ fn index(reader: &mut Reader, call: &ExprCall) {
 
 fn numbered(reader: &mut Reader, device: Option<&Expr>) {
     let Some(device) = device else { return };
-    // Recent torch reads the number of a tensor on any GPU as that GPU.
+    // Recent torch reads 0, which is also the number of a tensor on another GPU, as that GPU.
     let is_of_tensor = reader.value(device) == Value::TensorsIndex;
-    let hit = Hit::new(&INDEX, device).note_if(is_of_tensor && reader.target != Target::Cpu);
+    let is_first = integer(device) == Some(0);
+    let hit = Hit::new(&INDEX, device).note_if((is_of_tensor || is_first) && reader.target != Target::Cpu);
     if integer(device).is_some_and(|index| index >= 0) {
         reader.report(hit.fix(Safe, wrap(device, "pick")));
     } else if is_of_tensor
@@ -240,7 +241,15 @@ fn load(reader: &mut Reader, call: &ExprCall) {
         Some(none) => Some(Edit::replace(none, locations)),
         None => append_argument(reader, call, &format!("map_location={locations}")),
     };
-    reader.report(Hit::new(&LOAD, call).note_if(loads_own_file(reader, call)).fix(Safe, edit));
+    reader.report(
+        Hit::new(&LOAD, call).note_if(loads_own_file(reader, call) || loads_sample(reader)).fix(Safe, edit),
+    );
+}
+
+/// A forked worker cannot load tensors that were saved from CUDA, so a data set's files seldom hold any.
+fn loads_sample(reader: &Reader) -> bool {
+    reader.is_making_sample()
+        || reader.has_method("process") && reader.function.is_some_and(|it| &it.name == "get")
 }
 
 /// The same function has just written the file: in an arm that is no deeper than this one, or in a loop above it.
@@ -261,8 +270,12 @@ fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
                 text.split(['(', '=']).next().unwrap_or_default(),
                 &["early_stopping", "earlystopping"],
             ) && mentions(last_argument, &["path", "dir"])
-                && after_each(source, last_argument).next().is_some();
+                && source
+                    .split(|c: char| !c.is_alphanumeric() && !"_.".contains(c))
+                    .any(|it| it == last_argument);
         saves_inside |= saves;
+        // The loop may be one that only evaluates.
+        saves_inside &= !(text.starts_with("if ") && mentions(text, &["args.", "opt.", "cfg.", "config."]));
         if indentation(line) == own {
             if saves || saves_inside && (text.starts_with("for ") || text.starts_with("while ")) {
                 return true;

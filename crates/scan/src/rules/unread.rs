@@ -16,8 +16,9 @@ const READS_ALL: &[&str] = &[
     "globals()",
     "vars()",
     "exec(",
-    "eval(\"",
-    "eval('",
+    " eval(",
+    "(eval(",
+    "store_attr(",
     "hyperparameters(",
     "frame",
     "getargvalues",
@@ -35,7 +36,10 @@ pub fn weigh(reader: &Reader, hit: Hit) -> Hit {
             (parameter.name().as_str(), body.unwrap_or_default())
         }
         Some(Stmt::Assign(assign)) if only_names_device(&assign.value) => match &assign.targets[..] {
-            [Expr::Name(name)] if reader.is_in_function_or_module() => {
+            [Expr::Name(name)]
+                if reader.is_in_function_or_module()
+                    && reader.function.is_none_or(|it| it.decorator_list.is_empty()) =>
+            {
                 (name.id.as_str(), reader.code_around())
             }
             _ => return hit,

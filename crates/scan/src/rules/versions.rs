@@ -1,5 +1,7 @@
 //! What breaks because the new machine needs a newer torch or NumPy than the project was written for.
 
+use std::cmp::Ordering;
+
 use portproof_model::scan::FindingKind::Build;
 use portproof_model::scan::Impact::{Blocks, ChangesResults};
 use ruff_python_ast::{CmpOp, Expr, ExprCall};
@@ -131,6 +133,10 @@ pub fn outcome_of_test(reader: &Reader, version: &Expr, op: CmpOp, limit: &Expr)
 fn outcome_for_python(part: &str, op: CmpOp, limit: &Expr) -> Option<bool> {
     let order = match (part, elements(limit)) {
         ("[0]" | ".major", None) => 3.cmp(&integer(limit)?),
+        ("[1]" | ".minor", None) => match (10.cmp(&integer(limit)?), op) {
+            (Ordering::Equal, CmpOp::GtE | CmpOp::Lt) => Ordering::Equal,
+            (order, _) => Some(order).filter(|it| it.is_gt())?,
+        },
         ("" | "[:2]", Some(limit)) => {
             let limit: Vec<i64> = limit.iter().map(integer).collect::<Option<_>>()?;
             Some([3, 10, 0][..].cmp(&limit)).filter(|it| it.is_gt())?
@@ -143,7 +149,7 @@ fn outcome_for_python(part: &str, op: CmpOp, limit: &Expr) -> Option<bool> {
 /// For `hasattr(owner, name)`.
 pub fn is_in_every_new_release(owner: &str, name: &str) -> bool {
     match owner {
-        "numpy" => crate::tables::api(&format!("numpy.{name}")).is_none(),
+        "numpy" => matches!(name, "trapezoid" | "isin" | "bool_" | "exceptions"),
         "torch" => matches!(name, "linalg" | "fft"),
         "PIL.Image" => name == "Resampling",
         _ => false,

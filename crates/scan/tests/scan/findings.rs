@@ -50,7 +50,7 @@ device = getattr(args, "device", "cuda")  # -> cuda-device
 where = f"cuda:{rank}"  # -> cuda-device
 x = torch.zeros(3, device="cuda:%d" % rank)  # -> cuda-device
 config = {"device": "cuda"}  # -> cuda-device
-y = x.to(0)  # -> device-index
+y = x.to(1)  # -> device-index
 same = x.device == torch.device("cuda")
 def build(device="cuda"):  # -> cuda-device
     return model.to(device), where

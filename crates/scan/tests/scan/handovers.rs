@@ -165,3 +165,31 @@ fn a_neighbour_may_put_a_folder_on_the_path() {
         assert_eq!(scan.route == CudaRequired, needs_cuda);
     }
 }
+
+#[test]
+fn mmengines_runner_builds_what_the_configuration_names() {
+    let found = crate::scan_entry(
+        "tools/train.py",
+        &[
+            (
+                "tools/train.py",
+                "from mmengine.runner import Runner\nif __name__ == '__main__':\n    Runner.from_cfg(cfg).train()",
+            ),
+            ("det/__init__.py", "from .heads import Head"),
+            ("det/heads.py", "class Head:\n    def forward(self, x):\n        return x.cuda()"),
+            ("configs/base.py", "model = dict(type='Head')"),
+        ],
+    );
+    assert_eq!(crate::alarms(&found), ["det/heads.py:3 cuda-transfer"]);
+}
+
+#[test]
+fn a_script_answers_for_options_that_all_its_launchers_give() {
+    let route = |second: &str| {
+        let files =
+            [("train.py", "import torch\nfit()"), ("a.sh", "python train.py --tf32 True"), ("b.sh", second)];
+        crate::scan(&files).entry_points[0].route
+    };
+    assert_eq!(route("python train.py --device cuda"), portproof_model::scan::Route::PortableWithChanges);
+    assert_eq!(route("python train.py"), portproof_model::scan::Route::Portable);
+}

@@ -164,7 +164,7 @@ fn a_default_device_counts_only_if_some_call_may_take_it() {
     let helper = "def load(path, device='cuda'): go(device)\nclass Net:\n    def __init__(self, device='cuda'): go(device)\n\
                   if __name__ == '__main__':\n    load(path, 'cpu')";
     let is_reported = |calls: &str| {
-        let train = format!("from lib import load, Net\nNet(device=device)\n{calls}");
+        let train = format!("from lib import load, Net\nNet()\n{calls}");
         let alarms = crate::alarms(&crate::scan(&[("lib.py", helper), ("train.py", &train)]));
         assert_eq!(alarms.last().unwrap(), "lib.py:3 cuda-device");
         alarms.len() == 2
@@ -176,6 +176,16 @@ fn a_default_device_counts_only_if_some_call_may_take_it() {
         assert!(is_reported(&format!("load(path, device)\n{other}")), "{other}");
     }
     assert!(is_reported(""));
+    let made = |calls: &str| {
+        crate::alarms(&crate::scan(&[
+            ("lib.py", helper),
+            ("train.py", &format!("from lib import Net\n{calls}")),
+        ]))
+        .len()
+    };
+    assert_eq!(made("Net(device=device)"), 1);
+    assert_eq!(made("Net(device=device)\nclass Big(Net): ..."), 2);
+    assert_eq!(made("Net(device=device)\nhydra.utils.instantiate(cfg)"), 2);
 }
 
 #[test]

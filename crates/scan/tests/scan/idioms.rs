@@ -445,7 +445,8 @@ def save(net):
 def save_either(net):
     if args.several_gpus:
         keep(net.module)
-args.nprocs = torch.cuda.device_count()  # -> cuda-query",
+args.nprocs = torch.cuda.device_count()  # -> cuda-query
+mean(loss, args.nprocs)",
     );
     check("import torch\nworld_size = torch.cuda.device_count()\nif world_size > 1:\n    spread()");
 }
@@ -485,4 +486,14 @@ fn sparse_tensors_and_quantised_weights_are_noted() {
     let codes: Vec<&str> = found.findings.iter().map(|it| it.code.as_str()).collect();
     assert_eq!(codes, ["sparse-tensor", "sparse-tensor", "cuda-feature"]);
     assert_eq!(crate::alarms(&found), [""; 0]);
+}
+
+#[test]
+fn several_processes_unless_an_option_says_otherwise() {
+    check(
+        "parser.add_argument('--disable_ddp', action='store_true')  # -> process-group\nfolder = here / 'cuda'\nbuild(folder)",
+    );
+    check(
+        "if int(os.environ.get('WORLD_SIZE', 1)) >= 1:\n    x.cuda()  # -> cuda-transfer\nif int(os.getenv('WORLD_SIZE', 1)) > 1:\n    x.cuda()",
+    );
 }

@@ -50,9 +50,20 @@ fn a_constant_that_something_may_change_settles_nothing() {
     };
     assert_eq!(count("", "import timed"), 0);
     assert_eq!(count("", "import timed\ntimed.DEBUG = True"), 1);
-    for change in
-        ["def on():\n    global DEBUG\n    DEBUG = True", "exec(settings)", "if verbose:\n    DEBUG = True"]
-    {
+    for other in [
+        "setattr(timed, key, True)",
+        "timed.__dict__.update(given)",
+        "timed.DEBUG, n = read()",
+        "timed.DEBUG |= on",
+    ] {
+        assert_eq!(count("", &format!("import timed\n{other}")), 1, "{other}");
+    }
+    for change in [
+        "from given import *",
+        "def on():\n    global DEBUG\n    DEBUG = True",
+        "exec(settings)",
+        "if verbose:\n    DEBUG = True",
+    ] {
         assert_eq!(count(change, "import timed"), 1, "{change}");
     }
 }
@@ -85,9 +96,11 @@ class Options:
 prune(net)",
     );
     check("def kept(device='cuda'):  # -> cuda-device\n    return locals()");
+    check("@experiment.config\ndef given():\n    device = 'cuda'  # -> cuda-device");
     let settings = "import torch\ndevice = torch.device('cuda')\nprint('ready')";
     assert_eq!(alarms(&scan(&[("setting.py", settings), ("train.py", "from setting import *")])).len(), 1);
     assert_eq!(alarms(&scan(&[("configs/big.py", settings)])).len(), 1);
+    assert_eq!(alarms(&scan(&[("big.py", settings), ("train.py", "exec(open(name).read())")])).len(), 1);
 }
 
 #[test]
@@ -101,6 +114,7 @@ def train(path, resume):
     best = path + '/' + 'checkpoint.pth'
     torch.load(best)
     torch.load(resume)  # -> load-without-location
+    torch.load(os.path.join(teacher, name))  # -> load-without-location
 def best_of(file):
     for epoch in range(9):
         if better:
@@ -117,13 +131,18 @@ def maybe(file):
 #[test]
 fn float64_that_is_made_on_the_cpu() {
     let code = "import torch
-flip = torch.eye(3)
-flip.double()
-torch.eye(3).double().to(device)  # -> float64-transfer
-torch.eye(3, device=device).double()  # -> float64
-torch.tensor(other).double()  # -> float64";
+def on_host():
+    flip = torch.eye(3)
+    flip = flip.double()
+    copy = torch.tensor(other).double()  # -> float64
+    self.kept = torch.eye(3).double()  # -> float64
+def moved():
+    flip = torch.eye(3).double()  # -> float64
+    return torch.linalg.inv(flip).to(device)";
     check(code);
-    check("import torch\ntorch.set_default_device(device)\ntorch.eye(3).double()  # -> float64");
+    check(
+        "import torch\ntorch.set_default_device(device)\ndef make():\n    x = torch.eye(3).double()  # -> float64\nmake()",
+    );
 }
 
 #[test]
@@ -200,6 +219,45 @@ if not args.gpu_ids:
     raise ValueError('name a GPU')
 @unittest.skipIf(*gpu_unavailable)
 def test_fast():
-    x.cuda()",
+    x.cuda()
+@unittest.skipIf(not torch.cuda.is_available(), 'no GPU')
+class Tests:
+    def setUp(self):
+        x.cuda()
+class Data:
+    def __getitem__(self, i):
+        return torch.load(self.files[i])
+x.to(0)
+x.to(1)  # -> device-index",
+    );
+}
+
+#[test]
+fn each_reason_is_true_of_its_line() {
+    let reason = |code: &str| {
+        let found = scan(&[("train.py", code)]).findings;
+        found.into_iter().find(|it| it.impact.asks_for_action()).unwrap().reason
+    };
+    assert!(reason("import rotary_emb").starts_with("rotary-emb "));
+    assert!(reason("import deepspeed").contains("Everything that imports this file"));
+    assert!(reason("def shard():\n    import deepspeed").contains("comes to this line"));
+    assert!(reason("import torch_scatter").contains("needs the package too"));
+    assert!(reason("self.device = 'cuda' if opt.gpu_ids else 'cpu'").starts_with("A setting chooses"));
+}
+
+#[test]
+fn what_only_looks_idle() {
+    check(
+        "import numpy as np
+STEP = 0
+while STEP < 100:
+    if STEP > 10:
+        x.cuda()  # -> cuda-transfer
+    STEP += 1
+try:
+    cached = np.load(file)
+except FileNotFoundError:
+    cached = np.zeros(3, dtype=np.float)  # -> removed-api
+from pynvml import *  # -> kernel-call",
     );
 }

@@ -202,3 +202,34 @@ fn a_guide_outside_the_project_is_not_read() {
     std::os::unix::fs::symlink(outside.path(), folder.path().join("docs")).unwrap();
     assert_ne!(crate::scan_folder(&folder).route, Route::CudaRequired);
 }
+
+#[test]
+fn the_run_of_the_model_in_the_title_outvotes_those_of_its_parts() {
+    let files: crate::Files = &[
+        (
+            "README.md",
+            "# TITLE\n```\npython train.py --model codec\npython train.py --model codec --big\npython train.py --model talker\n```",
+        ),
+        (
+            "train.py",
+            "import torch\nif args.model == 'talker':\n    import tinycudann\nelse:\n    plain()\nfit()",
+        ),
+    ];
+    assert!(crate::needs_cuda_with(&[("TITLE", "Talker")], files));
+    assert!(!crate::needs_cuda_with(&[("TITLE", "Gestures")], files));
+}
+
+#[test]
+fn the_options_of_another_program_choose_nothing() {
+    let files: crate::Files = &[
+        (
+            "train.py",
+            "import torch, importlib\nIMPORT\nif __name__ == '__main__':\n    importlib.import_module(name)",
+        ),
+        ("extra/options.py", "parser.add_argument('--encoder_type', default='StyleEncoder')"),
+        ("extra/run_it.py", "import options\ngo()"),
+        ("extra/encoders.py", "import tinycudann\nclass StyleEncoder:\n    def forward(self): ..."),
+    ];
+    assert!(!crate::needs_cuda_with(&[("IMPORT", "")], files));
+    assert!(crate::needs_cuda_with(&[("IMPORT", "import extra.options")], files));
+}

@@ -56,6 +56,9 @@ fn a_second_name_for_the_kernel() {
 fn a_guard_with_no_other_way() {
     for lines in [
         "assert HAS_FAST",
+        "try:\n    import tinycudann\n    y = tinycudann.run(x)\nexcept ImportError:\n    print('install it')\nreturn y",
+        "try:\n    import trimesh\nexcept ImportError:\n    return empty(x)\nreturn fast(x)",
+        "run = fast\nif run is not None:\n    print('fast')\nx = x + 1\nx = x + 2\nreturn run(x)",
         "if fast is None or other is None:\n    raise ImportError",
         "if HAS_FAST:\n    y = fast(x)\nreturn y",
         "if HAS_FAST:\n    y = fast(x)\nelse:\n    print('install it')\nreturn y",
@@ -69,6 +72,7 @@ fn a_guard_with_no_other_way() {
         "assert HAS_FAST or self.plain",
         "if self.fused and not HAS_FAST:\n    raise ImportError",
         "y = x\nif HAS_FAST:\n    y = fast(x)\nreturn y",
+        "try:\n    import einops\n    import tinycudann\nexcept ImportError:\n    pass\nassert einops is not None",
         "if self.depth == 0:\n    x = x + 1\nelse:\n    x = fast(x)",
     ] {
         assert!(!needs("", &forward(lines)), "{lines}");
@@ -105,6 +109,7 @@ fn a_module_of_the_project_that_cannot_be_imported() {
         ),
     ];
     assert!(needs_cuda_with(&[("USE", "Block()")], files));
+    assert!(!needs_cuda_with(&[("USE", "Net(block=Block)")], files));
     assert!(!needs_cuda_with(&[("USE", "if Block is not None:\n    Block()\nrun()")], files));
 }
 

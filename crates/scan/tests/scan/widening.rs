@@ -459,3 +459,11 @@ fn a_patched_constructor_is_not_narrowed_by_a_second_pass() {
     let folder = project(&[("train.py", code)]);
     assert_eq!(apply(folder.path(), true).patch.fixed.len(), 3);
 }
+
+#[test]
+fn a_guarded_move_to_the_first_gpu_is_a_move() {
+    crate::patches::check(
+        true,
+        &[("if torch.cuda.is_available():\n    x.to(0)", "if pd.is_available():\n    x.to(pd.pick(0))")],
+    );
+}
