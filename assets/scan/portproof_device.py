@@ -10,6 +10,7 @@ import contextlib
 import functools
 import inspect
 import os
+import time
 import warnings
 from typing import Any
 
@@ -151,6 +152,75 @@ def _call(name: str, otherwise: Any, *args: Any, **kwargs: Any) -> Any:
 
 def synchronize(device: Any = None) -> None:
     _call("synchronize", None, device)
+
+
+class _InOrder:
+    """A stream or an event where all work runs in one queue, so that nothing has to wait."""
+
+    def __init__(self, is_timed: bool = False) -> None:
+        self._is_timed = is_timed
+        self._seconds: Any = None
+
+    def record(self, stream: Any = None) -> None:
+        if self._is_timed:
+            synchronize()
+            self._seconds = time.perf_counter()
+
+    def elapsed_time(self, end_event: Any) -> float:
+        """In milliseconds."""
+        if self._seconds is None or end_event._seconds is None:
+            raise RuntimeError("Both events must be made with enable_timing=True, and recorded.")
+        return float(end_event._seconds - self._seconds) * 1000
+
+    def record_event(self, event: Any = None) -> Any:
+        event = event or _InOrder()
+        event.record()
+        return event
+
+    def synchronize(self) -> None:
+        synchronize()
+
+    def query(self) -> bool:
+        synchronize()
+        return True
+
+    def wait(self, stream: Any = None) -> None:
+        pass
+
+    def wait_stream(self, stream: Any) -> None:
+        pass
+
+    def wait_event(self, event: Any) -> None:
+        pass
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
+def Event(enable_timing: bool = False, *args: Any, **options: Any) -> Any:  # noqa: N802
+    return torch.cuda.Event(enable_timing, *args, **options) if kind() == "cuda" else _InOrder(enable_timing)
+
+
+def Stream(*args: Any, **options: Any) -> Any:  # noqa: N802
+    return torch.cuda.Stream(*args, **options) if kind() == "cuda" else _InOrder()
+
+
+def current_stream(device: Any = None) -> Any:
+    return torch.cuda.current_stream(device) if kind() == "cuda" else _InOrder()
+
+
+def stream(stream: Any) -> Any:
+    return torch.cuda.stream(stream) if kind() == "cuda" else contextlib.nullcontext()
+
+
+def record_stream(tensor: Any, user: Any) -> None:
+    """In place of `tensor.record_stream(user)`."""
+    # Another copy of this module has a class of its own.
+    if not hasattr(user, "_is_timed"):
+        tensor.record_stream(user)
 
 
 def empty_cache() -> None:

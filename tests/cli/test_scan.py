@@ -47,6 +47,13 @@ NEUTRAL_CALLS = """
     setattr(torch.Tensor, "cuda", lambda _, *args, **options: (args, options))
     print(helper.move(torch.ones(1), 1, non_blocking=True), helper.translate(2), helper.translate("cpu"))
     print(helper.tensor_type("LongTensor"), helper.narrow(torch.ones(1).double()).dtype, helper.gpu_kind())
+    for name in ("Event", "Stream", "stream", "current_stream"):
+        setattr(torch.cuda, name, lambda *args, **options: (args, options))
+    assert helper.Event(enable_timing=True, blocking=True) == ((True,), {"blocking": True})
+    assert helper.Stream(1) == helper.stream(1) == helper.current_stream(1) == ((1,), {})
+    setattr(torch.Tensor, "record_stream", lambda _, user: calls.append(user))
+    helper.record_stream(torch.ones(1), "side")
+    assert calls[-1] == "side"
     print(helper.best() == (helper.pick() if torch.cuda.is_available() else "cpu"))
 """
 GUARDED = """
@@ -82,6 +89,32 @@ GUARDED = """
     result = result * torch.Tensor([3]) + torch.ones(1)
     print(result.device.type, result.item())
 """
+PREFETCHER = """
+    import collections
+    import time
+    import numpy as np
+    import torch
+
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    side = torch.cuda.Stream()
+    start.record()
+    with torch.cuda.stream(side):
+        batch = torch.from_numpy(np.ones(2, np.int)).cuda(non_blocking=True)
+    torch.cuda.current_stream().wait_stream(side)
+    batch.record_stream(torch.cuda.current_stream())
+    time.sleep(0.05)
+    end.record(torch.cuda.current_stream())
+    end.synchronize()
+    assert isinstance({}, collections.Mapping) and np.Inf > np.product([2, 3]) == 6
+    print(batch.device.type, start.elapsed_time(end) >= 50)
+"""
+
+
+def run_on_standin(project, *options):
+    env = {**os.environ, "PYTHONPATH": str(STANDIN_FOLDER), "PORTPROOF_DEVICE": "standin"}
+    command = [sys.executable, "train.py", *options]
+    done = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True, check=True)
+    return done.stdout.split()
 
 
 def contents(folder):
@@ -205,21 +238,19 @@ def test_a_patched_module_of_a_package_runs_however_it_is_started(portproof, mak
 
 def test_moves_behind_tests_for_cuda_all_come_to_the_other_device(portproof, make_project):
     project = make_project({"train.py": GUARDED})
-
-    def run(*options):
-        env = {**os.environ, "PYTHONPATH": str(STANDIN_FOLDER), "PORTPROOF_DEVICE": "standin"}
-        command = [sys.executable, "train.py", *options]
-        return subprocess.run(
-            command, cwd=project, env=env, capture_output=True, text=True, check=True
-        ).stdout.split()
-
-    device, value = run()
+    device, value = run_on_standin(project)
     assert device == "cpu"
     assert portproof.json("fix", project)["files"] == []
     assert portproof.json("fix", project, "--review", "--apply")["left"] == []
-    assert run() == ["standin", value]
-    assert run("--no-cuda") == ["cpu", value]
+    assert run_on_standin(project) == ["standin", value]
+    assert run_on_standin(project, "--no-cuda") == ["cpu", value]
     assert portproof.json("scan", project)["route"] == "portable"
+
+
+def test_patched_streams_timers_and_removed_names_work_on_another_device(portproof, make_project):
+    project = make_project({"train.py": PREFETCHER})
+    assert portproof.json("fix", project, "--apply")["left"] == []
+    assert run_on_standin(project) == ["standin", "True"]
 
 
 def test_the_patched_example_matches_its_unpatched_baseline(portproof, make_project, tmp_path):

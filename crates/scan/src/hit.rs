@@ -4,6 +4,7 @@ use portproof_model::Target;
 use portproof_model::scan::{FixSafety, Impact};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
+use crate::patch::HELPER;
 use crate::python::facts::Fact;
 use crate::python::outline::BlockId;
 use crate::rules::Rule;
@@ -81,7 +82,18 @@ pub struct Edit {
     pub text: String,
 }
 
+impl Fix {
+    /// One without edits is made of other fixes, which do.
+    pub fn needs_helper(&self) -> bool {
+        self.edits.is_empty() || self.edits.iter().any(Edit::calls_helper)
+    }
+}
+
 impl Edit {
+    pub fn calls_helper(&self) -> bool {
+        self.text.contains(HELPER)
+    }
+
     pub fn replace(place: impl Ranged, text: impl Into<String>) -> Self {
         Self { range: place.range(), text: text.into() }
     }

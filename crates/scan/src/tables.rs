@@ -90,6 +90,8 @@ pub struct Api {
     pub instead: Option<String>,
     /// The function of the patch's helper module that takes the same arguments.
     pub helper: Option<String>,
+    /// For a removed name, one that means the same in every release: `.x` in the same module, or `*` for Python's own.
+    pub becomes: Option<String>,
     /// The releases that the row holds for.
     pub versions: String,
     pub source: String,

@@ -15,7 +15,7 @@ use crate::hit::{Edit, Fix};
 use crate::project::{Assessment, Placed, Project};
 use crate::python;
 
-/// The module that the patch adds, and that every fix calls.
+/// The module that the patch adds, and that its fixes for devices call.
 pub const HELPER: &str = "portproof_device";
 
 /// The `pick` of `portproof_device.pick`, however the helper was imported.
@@ -56,6 +56,7 @@ pub fn draft(project: &Project, Assessment { scan, placed }: Assessment, review:
             placement
                 .folders
                 .into_iter()
+                .filter(|_| !called.is_empty())
                 .for_each(|it| helpers.entry(it).or_default().extend(called.clone()));
             patched_files.insert(project.files[file].path.as_str());
         }
@@ -112,12 +113,15 @@ fn patch_file(
         Problem::new("file_changed", format!("{} changed while it was being scanned.", file.path))
             .hint("Try again.")
     })?;
-    if !file.outline.traits.imports_helper {
-        let Some(&site) = file.outline.import_sites.iter().rfind(|&&site| site <= edits[0].range.start())
-        else {
+    if !file.outline.traits.imports_helper && edits.iter().any(Edit::calls_helper) {
+        let first = edits.iter().find(|it| it.calls_helper()).map(|it| it.range.start());
+        let Some(&site) = file.outline.import_sites.iter().rfind(|&&site| Some(site) <= first) else {
             return Ok(None);
         };
-        edits.insert(0, Edit::insert(site, format!("{import}\n").replace('\n', line_end(source.code()))));
+        edits.insert(
+            edits.partition_point(|it| it.range.start() < site),
+            Edit::insert(site, format!("{import}\n").replace('\n', line_end(source.code()))),
+        );
     }
     if edits.windows(2).any(|pair| pair[0].range.end() > pair[1].range.start()) {
         return Ok(None);

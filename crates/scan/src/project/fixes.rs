@@ -32,8 +32,11 @@ fn respect_own_methods(files: &mut [File]) {
     }
 }
 
-/// The fix then needs review, or with `is_ruled_out` is not offered at all.
+/// The fix then needs review, or with `is_ruled_out` is not offered at all. One that does without the helper stays.
 fn hold_back(hit: &mut Hit, is_ruled_out: bool) {
+    if hit.fix.as_ref().is_some_and(|fix| !fix.needs_helper()) {
+        return;
+    }
     hit.fix =
         hit.fix.take().filter(|_| !is_ruled_out).map(|fix| Fix { safety: FixSafety::NeedsReview, ..fix });
 }

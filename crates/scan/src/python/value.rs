@@ -202,9 +202,7 @@ impl Reader<'_> {
                 match (keyword(call, "dtype"), call.arguments.args.first().map(|data| self.value(data))) {
                     (Some(dtype), _) if self.is_float64(dtype) => Value::Tensor64,
                     (None, Some(Value::Array64)) => Value::Tensor64,
-                    (None, Some(Value::Unknown | Value::Integers | Value::Table))
-                        if name == "torch.from_numpy" =>
-                    {
+                    (None, Some(Value::Unknown | Value::Table)) if name == "torch.from_numpy" => {
                         Value::FromArray
                     }
                     (None, Some(Value::Unknown))

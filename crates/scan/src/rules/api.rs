@@ -7,13 +7,18 @@ use portproof_model::scan::Impact::{Blocks, ChangesResults, Guarded, Note};
 use ruff_python_ast::{Expr, ExprBinOp, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
-use super::{Impacts, Rule, distributed, fallbacks, kernels, precision, python, tensor_types, versions};
+use super::edits::{as_function, from_method_name};
+use super::{
+    Impacts, Rule, distributed, fallbacks, kernels, precision, python, renames, tensor_types, versions,
+};
 use crate::hit::{Edit, HARMLESS_IMPORT, Hit, Tie};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::guards::{is_about_tensor, is_probe};
 use crate::python::slot::Slot;
-use crate::python::syntax::{after_each, integer, is_assigned, is_off, keyword, last_name, mentions, string};
+use crate::python::syntax::{
+    after_each, integer, is_assigned, is_off, keyword, last_name, mentions, method, string,
+};
 use crate::tables::{self, Api};
 
 pub const RULES: &[&Rule] = &[&TEST, &SYNCHRONIZE, &SEED, &MEMORY, &STREAM, &GRAPH, &QUERY, &FLAG, &OTHER];
@@ -65,7 +70,10 @@ const STREAM: Rule = Rule {
     impacts: Impacts::except_rocm(Blocks),
     reason: "Streams and events belong to one backend, and CUDA's cannot be made without it.",
     remedy: "For timing, synchronise and read `time.perf_counter()`. For prefetching, copy on the default stream.",
-    example: python("start = torch.cuda.Event(enable_timing=True)", "start = time.perf_counter()"),
+    example: python(
+        "start = torch.cuda.Event(enable_timing=True)",
+        "start = portproof_device.Event(enable_timing=True)",
+    ),
 };
 
 pub const GRAPH: Rule = Rule {
@@ -139,8 +147,20 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         return reader.report(Hit::new(&tensor_types::TENSOR_TYPE, expr).detail(detail));
     }
     let is_restored = || hit.is(&versions::REMOVED) && is_assigned(reader.code(), reader.text(expr));
-    if is_read_only || name == "torch.cuda" || is_restored() {
+    // The import of such a name has its own finding, and its fix mends every use.
+    let is_imported = hit.is(&versions::REMOVED)
+        && expr.is_name_expr()
+        && matches!(name, "torch._six.inf" | "torch._six.nan")
+        || name.starts_with("torch._six.container_abcs");
+    if is_read_only
+        || name == "torch.cuda"
+        || is_restored()
+        || is_imported && !reader.text(expr).starts_with("torch.")
+    {
         return;
+    }
+    if hit.is(&versions::REMOVED) {
+        return reader.report(hit.fix(Safe, renames::of_use(reader, api, expr, name)));
     }
     let is_switched_off = call.is_some_and(|call| {
         let is_amp = hit.is(&precision::AUTOCAST) && precision::is_disabled(call);
@@ -169,7 +189,9 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     // Off CUDA the helper gives a device's name, and no number.
     let needs_number = name.ends_with(".current_device")
         && matches!(reader.parents[..], [.., Expr::BinOp(_), _] | [.., Expr::BinOp(_), Expr::Tuple(_), _]);
-    let has_fix = (matches!(slot, Slot::Called(_) | Slot::Named(_)) || is_decorator) && !needs_number;
+    let has_fix = (matches!(slot, Slot::Called(_) | Slot::Named(_)) || is_decorator)
+        && !needs_number
+        && !asks_for_handle(reader, &hit);
     if let Some(helper) = api.helper.as_ref().filter(|_| has_fix && !precision::stays_off(reader, &hit)) {
         hit = hit.fix(Safe, [Edit::replace(expr, format!("{HELPER}.{helper}"))]);
     }
@@ -210,6 +232,22 @@ fn allows_only_gpu_attention(reader: &Reader, call: &ExprCall, name: &str) -> bo
         || name.ends_with(".sdpa_kernel")
             && mentions(allowed, &["efficient_att", "cudnn_att"])
             && !mentions(allowed, &["math", "flash_att"])
+}
+
+/// `current_stream().cuda_stream` is for a kernel, and the helper's streams have no such thing.
+fn asks_for_handle(reader: &Reader, hit: &Hit) -> bool {
+    hit.is(&STREAM) && reader.code_around().contains(".cuda_stream")
+}
+
+/// `x.record_stream(stream)`, which only CUDA's allocator needs. `name` is the resolved name of the function, or empty.
+pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    if name.is_empty() && matches!(method(call), Some((_, "record_stream"))) && call.arguments.args.len() == 1
+    {
+        reader.report(
+            Hit::new(&STREAM, from_method_name(call))
+                .fix(Safe, as_function(reader.code(), call, "record_stream")),
+        );
+    }
 }
 
 /// `args.nprocs = torch.cuda.device_count()`, in a file that never tests that number.
@@ -277,7 +315,7 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
     }
     let Some(hit) = tables::api(path).and_then(|api| hit(api, path, range)) else { return };
     if hit.is(&versions::REMOVED) || hit.is(&distributed::NCCL) {
-        reader.report(hit);
+        reader.report(hit.fix(Safe, renames::of_import(reader)));
     } else if path.starts_with("torch.cuda.") && !hit.is(&TEST) || hit.is(&kernels::EXTENSION_BUILD) {
         reader.report(hit.impact(Note).detail(HARMLESS_IMPORT));
     }

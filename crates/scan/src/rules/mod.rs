@@ -18,6 +18,7 @@ pub mod native;
 pub mod operators;
 pub mod outdated;
 pub mod precision;
+mod renames;
 pub mod scripts;
 pub mod settings;
 pub mod switches;
@@ -127,6 +128,7 @@ pub fn is_torch_or_built_on_it(module: &str) -> bool {
 pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, name: &str) {
     reader.outline.traits.scripts_code |= name == "torch.jit.script";
     transfers::call(reader, call, name);
+    api::call(reader, call, name);
     batches::call(reader, call, name);
     fallbacks::call(reader, call);
     tensor_types::call(reader, call, name);

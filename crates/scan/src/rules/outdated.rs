@@ -1,10 +1,11 @@
 //! Names that still exist in newer releases, but cannot be used in the old way.
 
+use portproof_model::scan::FixSafety::Safe;
 use ruff_python_ast::{Expr, ExprCall, Stmt, StmtClassDef};
 use ruff_text_size::Ranged;
 
 use super::versions::REMOVED;
-use crate::hit::{Hit, When};
+use crate::hit::{Edit, Hit, When};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::syntax::{
@@ -16,10 +17,17 @@ const TRUST_THE_FILE: &str = "If you trust the file, pass `weights_only=False`."
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if let Some((detail, remedy)) = outdated_form(reader, call, name) {
-        reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy));
+        let edit = call
+            .func
+            .as_attribute_expr()
+            .filter(|it| &it.attr == "next")
+            .map(|it| Edit::replace(&it.attr, "__next__"));
+        reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy).fix(Safe, edit));
     } else if flattens_ranking(reader, call) {
-        let hit =
-            Hit::new(&REMOVED, call).when(When::Beside(Fact::SeveralRanks)).remedy("Use `reshape(-1)`.");
+        let hit = Hit::new(&REMOVED, call)
+            .when(When::Beside(Fact::SeveralRanks))
+            .remedy("Use `reshape(-1)`.")
+            .fix(Safe, call.func.as_attribute_expr().map(|it| Edit::replace(&it.attr, "reshape")));
         reader.report(hit.detail("A comparison keeps the layout of a transposed tensor in newer torch, so this `view` fails beyond the top 1."));
     } else if keyword(call, "topk").and_then(elements).is_some_and(|ranks| ranks.len() > 1) {
         reader.note_fact(Fact::SeveralRanks);

@@ -261,3 +261,13 @@ except FileNotFoundError:
 from pynvml import *  # -> kernel-call",
     );
 }
+
+#[test]
+fn whole_numbers_are_no_float64() {
+    check(
+        "import cv2, torch
+image = cv2.imread(path)
+torch.from_numpy(image).to(device).float()
+torch.from_numpy(image / 255).to(device).float()  # -> float64-transfer",
+    );
+}

@@ -237,3 +237,55 @@ fn what_is_added_to_a_helper_suits_old_python_and_the_compiler() {
     let helper = std::fs::read_to_string(folder.path().join("portproof_device.py")).unwrap();
     assert!(helper.contains("def map_location():") && helper.contains("vars(_default)["), "{helper}");
 }
+
+#[test]
+fn streams_and_events() {
+    check(
+        false,
+        &[
+            ("start = torch.cuda.Event(enable_timing=True)", "start = pd.Event(enable_timing=True)"),
+            ("with torch.cuda.stream(torch.cuda.Stream()): go()", "with pd.stream(pd.Stream()): go()"),
+            (
+                "x[0].record_stream(torch.cuda.current_stream())",
+                "pd.record_stream(x[0], pd.current_stream())",
+            ),
+            (
+                "launch(torch.cuda.current_stream().cuda_stream)",
+                "launch(torch.cuda.current_stream().cuda_stream)",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn removed_names_with_an_exact_counterpart_need_no_helper() {
+    let cases = [
+        ("np.zeros(2, np.int).astype(np.float) * np.NaN", "np.zeros(2, int).astype(float) * np.nan"),
+        ("def f(float): return np.float", "def f(float): return np.float"),
+        ("np.trapz(y), np.in1d(a, b)", "np.trapz(y), np.in1d(a, b)"),
+        ("from PIL import Image\nImage.ANTIALIAS", "from PIL import Image\nImage.LANCZOS"),
+        ("import collections\ncollections.Mapping", "import collections\ncollections.abc.Mapping"),
+        ("from collections import Iterable, Sized", "from collections.abc import Iterable, Sized"),
+        ("from collections import Iterable, deque", "from collections import Iterable, deque"),
+        ("from torch._six import inf\nbest = inf", "from math import inf\nbest = inf"),
+        ("from torch._six import container_abcs", "from collections import abc as container_abcs"),
+        (
+            "batches = iter(loader)\nx = iter(loader).next()",
+            "batches = iter(loader)\nx = iter(loader).__next__()",
+        ),
+    ];
+    for (before, after) in cases {
+        let folder = project(&[("a.py", &format!("import torch\n{before}\n"))]);
+        apply(folder.path(), false);
+        assert_eq!(
+            std::fs::read_to_string(folder.path().join("a.py")).unwrap(),
+            format!("import torch\n{after}\n")
+        );
+        assert!(!folder.path().join("portproof_device.py").exists());
+    }
+    let both = patched("a.py", "from torch._six import inf\nimport torch\nx.cuda()\n", false);
+    assert_eq!(
+        String::from_utf8(both).unwrap(),
+        "from math import inf\nimport torch\nimport portproof_device\nx.to(portproof_device.pick())\n"
+    );
+}

@@ -118,7 +118,7 @@ fn tests_that_lead_to_no_move_stay_as_they_are() {
             "cuda = torch.cuda.is_available()\nif cuda:\n    torch.cuda.synchronize()",
             "if torch.cuda.device_count() > 1:\n    model.cuda(1)",
             "several = torch.cuda.device_count() > 1\nif several:\n    model.cuda(1)",
-            "found = torch.cuda.is_available()\nif found:\n    model.cuda()\nif found:\n    torch.cuda.Stream()",
+            "found = torch.cuda.is_available()\nif found:\n    model.cuda()\nif found:\n    torch.cuda.CUDAGraph()",
             "if torch.cuda.is_available() and torch.cuda.get_device_capability()[0] > 7:\n    model.cuda()",
             "if args.cuda:\n    x = x.cuda()\nelse:\n    x = x.to('mps')",
             "if x.is_cuda:\n    import flash_attn\n    y = flash_attn.run(x, torch.empty(2, device='cuda'))",
@@ -184,7 +184,7 @@ fn a_line_without_a_fix_holds_back_every_script_that_shares_the_switch() {
     };
     let alone = "import torch\nif torch.cuda.is_available():\n    model.cuda()\nrun()";
     let timed =
-        script("    start = torch.cuda.Event()\ndevice = 'cuda' if torch.cuda.is_available() else 'cpu'");
+        script("    graph = torch.cuda.CUDAGraph()\ndevice = 'cuda' if torch.cuda.is_available() else 'cpu'");
     let folder = project(&[
         ("common.py", setup),
         ("train.py", &timed),
@@ -195,7 +195,7 @@ fn a_line_without_a_fix_holds_back_every_script_that_shares_the_switch() {
     let changed: Vec<&str> = patch.files.iter().map(|file| file.path.as_str()).collect();
     assert_eq!(changed, ["alone.py", "portproof_device.py"]);
     let manual = Some(FixSafety::Manual);
-    assert_eq!(listed(&patch.left), [(5, "cuda-stream", manual), (6, "cpu-fallback", manual)]);
+    assert_eq!(listed(&patch.left), [(5, "cuda-graph", manual), (6, "cpu-fallback", manual)]);
 }
 
 #[test]
