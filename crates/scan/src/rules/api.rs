@@ -241,7 +241,9 @@ fn asks_for_handle(reader: &Reader, hit: &Hit) -> bool {
 
 /// `x.record_stream(stream)`, which only CUDA's allocator needs. `name` is the resolved name of the function, or empty.
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
-    if name.is_empty() && matches!(method(call), Some((_, "record_stream"))) && call.arguments.args.len() == 1
+    if name.is_empty()
+        && matches!(method(call), Some((_, "record_stream")))
+        && matches!(&*call.arguments.args, [stream] if !stream.is_starred_expr())
     {
         reader.report(
             Hit::new(&STREAM, from_method_name(call))

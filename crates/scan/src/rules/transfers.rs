@@ -261,6 +261,8 @@ fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
     let code = lines.filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#'));
     // The text that gives the path, in which early stopping's folder is looked for.
     let (mut source, mut is_moved, mut saves_inside) = (path, false, false);
+    // Of the statement that holds the save.
+    let mut depth = 0;
     for line in code.take_while(|line| indentation(line) >= own) {
         let text = line.trim();
         let last_argument =
@@ -275,7 +277,12 @@ fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
                     .any(|it| it == last_argument);
         saves_inside |= saves;
         // The loop may be one that only evaluates.
-        saves_inside &= !(text.starts_with("if ") && mentions(text, &["args.", "opt.", "cfg.", "config."]));
+        let encloses = indentation(line) < depth;
+        saves_inside &=
+            !(encloses && text.starts_with("if ") && mentions(text, &["args.", "opt.", "cfg.", "config."]));
+        if saves || encloses {
+            depth = indentation(line);
+        }
         if indentation(line) == own {
             if saves || saves_inside && (text.starts_with("for ") || text.starts_with("while ")) {
                 return true;

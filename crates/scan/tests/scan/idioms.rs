@@ -491,6 +491,9 @@ fn sparse_tensors_and_quantised_weights_are_noted() {
 #[test]
 fn several_processes_unless_an_option_says_otherwise() {
     check(
+        "if 'WORLD_SIZE' in os.environ:\n    args.apex = int(os.environ['WORLD_SIZE']) > 1\nif args.apex:\n    x.cuda()  # -> cuda-transfer",
+    );
+    check(
         "parser.add_argument('--disable_ddp', action='store_true')  # -> process-group\nfolder = here / 'cuda'\nbuild(folder)",
     );
     check(

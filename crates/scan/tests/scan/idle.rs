@@ -110,6 +110,8 @@ fn a_checkpoint_that_the_same_function_has_written() {
 def train(path, resume):
     torch.load(path + '/checkpoint.pth')  # -> load-without-location
     for epoch in range(9):
+        if args.amp:
+            scale()
         early_stopping(loss, model, path)
     best = path + '/' + 'checkpoint.pth'
     torch.load(best)
@@ -120,6 +122,11 @@ def best_of(file):
         if better:
             torch.save(model.state_dict(), file)
     torch.load(file)
+def evaluated(file):
+    for epoch in range(9):
+        if not args.eval_only:
+            torch.save(model.state_dict(), file)
+    torch.load(file)  # -> load-without-location
 def maybe(file):
     if args.train:
         for epoch in range(9):
