@@ -9,6 +9,7 @@ mod entries;
 mod file;
 mod findings;
 mod fixes;
+mod foreign;
 mod forks;
 mod graph;
 mod handovers;

@@ -4,9 +4,10 @@ use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{BoolOp, Expr, ExprBoolOp, ExprIf, MatchCase, Pattern, Stmt, StmtIf, StmtMatch};
 
 use super::Reader;
+use super::endings::leaves;
 use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
-use super::syntax::{device_kind, has_word, last_name, mentions, method, string};
+use super::syntax::{device_kind, has_word, last_name, string};
 use super::truth::Truth;
 use super::value::Value;
 use crate::rules::{self, fallbacks::Sides};
@@ -210,29 +211,6 @@ impl<'a> Reader<'a> {
         arms
     }
 
-    /// What is left of a function ends in an error, or leaves its caller without the model that it was to make.
-    fn comes_to_nothing(&self, rest: &[Stmt]) -> bool {
-        let rest = &rest[rest.iter().take_while(|it| self.only_words(it)).count()..];
-        let makes_model = self.function.is_some_and(|it| {
-            has_word(&it.name, &["build", "create", "make"]) && mentions(&it.name, &["model", "net"])
-        });
-        self.aborts(rest.get(..1).unwrap_or_default())
-            || makes_model
-                && matches!(rest, [last @ Stmt::Return(_)] if value_of(last).is_some_and(Expr::is_none_literal_expr))
-    }
-
-    /// It gives a message, or puts one together.
-    pub(super) fn only_words(&self, statement: &Stmt) -> bool {
-        self.is_message(statement)
-            || statement.is_assign_stmt()
-                && value_of(statement).is_some_and(|it| it.is_string_literal_expr() || it.is_f_string_expr())
-    }
-
-    pub(super) fn is_message(&self, statement: &Stmt) -> bool {
-        let call = statement.as_expr_stmt().and_then(|it| it.value.as_call_expr());
-        call.is_some_and(|call| has_word(self.text(&*call.func), &["print", "log", "warn"]))
-    }
-
     /// What the one arm that does not abort would need to be true.
     fn demanded(&self, test: &Expr, arms: &[Arm]) -> Truth {
         if arms[0].aborts { self.truth(test).not() } else { self.truth(test) }
@@ -269,27 +247,6 @@ impl<'a> Reader<'a> {
             _ => return false,
         };
         !flag.starts_with("with_") && !names_switch(flag)
-    }
-
-    pub(super) fn aborts(&self, body: &[Stmt]) -> bool {
-        match body.last() {
-            Some(Stmt::Raise(_)) => true,
-            Some(Stmt::If(branch)) => {
-                let clauses = &branch.elif_else_clauses;
-                clauses.last().is_some_and(|last| last.test.is_none())
-                    && self.aborts(&branch.body)
-                    && clauses.iter().all(|clause| self.aborts(&clause.body))
-            }
-            Some(Stmt::Assert(assert)) => super::syntax::is_off(&assert.test),
-            Some(Stmt::Expr(expr)) => expr.value.as_call_expr().is_some_and(|call| {
-                matches!(self.text(&*call.func), "sys.exit" | "exit" | "quit" | "os._exit" | "parser.error")
-                    || call.func.as_name_expr().is_some_and(|it| self.raisers.contains(it.id.as_str()))
-            }),
-            Some(Stmt::Return(_)) => {
-                body.len() <= 2 && self.function.is_some_and(|function| &function.name == "main")
-            }
-            _ => false,
-        }
     }
 
     pub(super) fn match_statement(&mut self, choice: &'a StmtMatch) {
@@ -385,16 +342,6 @@ fn is_main_guard(test: &Expr) -> bool {
             && sides().any(|side| last_name(side) == Some("__name__"))
             && sides().any(|side| string(side) == Some("__main__"))
     })
-}
-
-pub(super) fn leaves(body: &[Stmt]) -> bool {
-    let skips_test = |it: &Stmt| {
-        let call = it.as_expr_stmt().and_then(|it| it.value.as_call_expr()).and_then(method);
-        call.is_some_and(|(owner, name)| {
-            matches!((last_name(owner), name), (Some("pytest"), "skip") | (Some("self"), "skipTest"))
-        })
-    };
-    body.last().is_some_and(|it| it.is_return_stmt() || it.is_continue_stmt() || skips_test(it))
 }
 
 /// Those of every arm, without what they hold.

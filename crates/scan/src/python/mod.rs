@@ -8,6 +8,7 @@ mod cells;
 pub mod conditions;
 pub mod constants;
 mod definitions;
+mod endings;
 mod expressions;
 pub mod facts;
 pub mod guards;

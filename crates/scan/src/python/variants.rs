@@ -5,7 +5,8 @@ use ruff_python_ast::{CmpOp, Expr, ExprContext, Stmt};
 use ruff_text_size::TextRange;
 
 use super::Reader;
-use super::branches::{Arm, leaves, names_switch, value_of};
+use super::branches::{Arm, names_switch, value_of};
+use super::endings::leaves;
 use super::names::Meaning;
 use super::offers::compared_with_words;
 use super::outline::{Block, BlockId, Gate, Usage};
