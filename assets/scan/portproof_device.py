@@ -158,6 +158,7 @@ class _InOrder:
     """A stream or an event where all work runs in one queue, so that nothing has to wait."""
 
     def __init__(self, is_timed: bool = False) -> None:
+        self.device = torch.device(pick())
         self._is_timed = is_timed
         self._seconds: Any = None
 

@@ -12,6 +12,7 @@ use super::inheritance::Families;
 use super::needs::Needs;
 use super::reach::Ways;
 use super::runs::Run;
+use crate::files::ends_in;
 use crate::python::outline::{BlockId, Definition, Gate, MAIN, TOP};
 
 pub type Node = usize;
@@ -174,11 +175,11 @@ impl Graph {
         }
         let mut edges = Vec::new();
         for (index, file) in files.iter().enumerate() {
-            let loaders = file
-                .outline
-                .loaders
-                .iter()
-                .filter(|loader| loader.loads_all.is_none() && path.contains(&loader.within));
+            let loaders = file.outline.loaders.iter().filter(|loader| {
+                loader.loads_all.is_none()
+                    && path.contains(&loader.within)
+                    && loader.last_word.as_ref().is_none_or(|word| ends_in(files[to.0].module(), word))
+            });
             edges.extend(loaders.map(|it| self.edge((index, it.block), to, Gate::Always).placed(it.at)));
             if file.runs_models_in(path) {
                 edges.push(self.edge((index, MAIN), to, Gate::Always));

@@ -41,7 +41,11 @@ impl Project {
         let definition =
             class.and_then(|class| outline.outermost().find(|it| it.block == class)).unwrap_or(function);
         if class.is_some()
-            && self.files.iter().any(|it| it.outline.traits.loads_by_name || !it.outline.loaders.is_empty())
+            && (self.calls_in(home).makes_own_kind()
+                || self
+                    .files
+                    .iter()
+                    .any(|it| it.outline.traits.loads_by_name || !it.outline.loaders.is_empty()))
         {
             return None;
         }

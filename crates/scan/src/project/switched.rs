@@ -6,15 +6,16 @@ use ruff_text_size::TextSize;
 
 use super::chosen::{self, Chosen};
 use super::graph::{Graph, Node};
-use super::reach::{Reach, State};
+use super::reach::{Reach, State, Ways};
 use super::readme::ends_with_path;
 use super::runs::{self, Given, Run, Standing, agreed};
 use super::{File, Project};
+use crate::files::is_below;
 use crate::formula::{Formula, Scalar};
 use crate::python::branches::names_switch;
 use crate::python::conditions;
 use crate::python::offers::KERNEL_WORDS;
-use crate::python::outline::TOP;
+use crate::python::outline::{Gate, TOP};
 use crate::python::syntax::{has_word, mentions};
 
 /// Settings that change how fast a model runs or what is done around it, and that the user is free to change.
@@ -83,11 +84,14 @@ impl Project {
         }
         let mut runs = runs::for_script(runs, file, &picks);
         // The options of another program in the same project choose nothing for this one.
+        let imported = Ways::search(&self.graph, &self.roots_of(script), |edge| edge.gate == Gate::Always);
+        let is_own = |options: usize| {
+            imported.order(self.graph.node(options, TOP)).is_some()
+                || self.is_reached(options, reach) && is_below(file.home(), &self.files[options].path)
+        };
         let is_apart = |run: &Run| {
             run.standing == Standing::Default
-                && self
-                    .find(run.path())
-                    .is_some_and(|it| !self.is_reached(it, reach) && self.imports.is_imported[it])
+                && self.find(run.path()).is_some_and(|it| !is_own(it) && self.imports.is_imported[it])
         };
         runs.retain(|run| !is_apart(run));
         runs.extend((!is_known).then(|| Run::of_defaults(file)));

@@ -51,6 +51,11 @@ impl Calls {
         self.signatures.iter().find(|it| it.range.contains(at))
     }
 
+    /// A class may make one of itself without its name.
+    pub fn makes_own_kind(&self) -> bool {
+        ["cls", "__class__", "type"].iter().any(|it| self.made.contains_key(*it))
+    }
+
     pub fn values_of(&self, name: &str) -> &[Scalar] {
         self.values.get(name).map_or(&[], Vec::as_slice)
     }

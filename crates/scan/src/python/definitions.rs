@@ -157,6 +157,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn set_local(&mut self, name: &'a str, value: Value) {
+        self.note_hidden(name);
         self.names.bind(name, Meaning::Value(value), (self.block, Block::default()));
     }
 

@@ -46,6 +46,8 @@ impl<'a> Reader<'a> {
             matches!(expr, Expr::ListComp(_) | Expr::DictComp(_) | Expr::Generator(_) | Expr::Lambda(_));
         if has_scope {
             self.names.enter();
+            let parameters = expr.as_lambda_expr().and_then(|it| it.parameters.as_deref());
+            parameters.into_iter().flatten().for_each(|it| self.note_hidden(it.name()));
         }
         self.beneath(expr, |reader| walk_expr(reader, expr));
         if has_scope {

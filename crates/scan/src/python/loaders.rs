@@ -35,7 +35,9 @@ impl<'a> Reader<'a> {
             _ if matches!(name, Some("os.getenv" | "os.environ.get")) => self.note_variable(call),
             "instantiate" | "LightningCLI" => self.note_loader(call, ""),
             // MMEngine's runner builds all that its configuration names.
-            _ if name.is_some_and(|it| it.ends_with("Runner.from_cfg") || it.ends_with("RUNNERS.build")) => {
+            _ if name.is_some_and(|it| it.ends_with("Runner.from_cfg") || it.ends_with("RUNNERS.build"))
+                && call.arguments.args.first().is_some_and(Expr::is_name_expr) =>
+            {
                 self.note_loader(call, "")
             }
             _ if name.is_some_and(|name| LOCATORS.contains(&name)) => self.note_loader(call, ""),
@@ -57,6 +59,7 @@ impl<'a> Reader<'a> {
                 within: String::new(),
                 goes_deeper: false,
                 pattern: None,
+                last_word: None,
                 module: None,
                 loads_all: Some(Endings::default()),
             });
@@ -70,6 +73,10 @@ impl<'a> Reader<'a> {
         let goes_deeper = !within.is_empty() && mentions(self.text(call), &["}.", "%s.", "'.'", "\".\""]);
         let name = call.arguments.args.first().map(|name| self.only_value_of(name).unwrap_or(name));
         let pattern = name.map(with_blanks).filter(|it| !it.starts_with('*') && it.contains("*."));
+        let last_word = name.filter(|_| last_name(&call.func) == Some("import_module")).map(with_blanks);
+        let last_word = last_word
+            .and_then(|it| Some(it.strip_prefix("*.")?.to_owned()))
+            .filter(|it| !it.contains(['*', '.']));
         let module = call.arguments.args.last().and_then(written_file);
         // An `if` around such a call only picks the files, which the endings account for.
         let block = if loads_all && !self.current().is_gated { TOP } else { self.block };
@@ -80,6 +87,7 @@ impl<'a> Reader<'a> {
             within,
             goes_deeper,
             pattern,
+            last_word,
             module,
             loads_all,
         });

@@ -47,7 +47,14 @@ impl<'a> Reader<'a> {
             Expr::Call(call) => last_name(&call.func)
                 .is_some_and(|it| mentions(it, &["error", "missing", "unavailable", "raise"])),
             Expr::Lambda(function) => function.body.is_none_literal_expr() && self.has_result(&name.id),
-            _ if !self.is_missing_kernel(&name.id) => false,
+            _ if self.names.is(value, "torch.nn.Identity") => {
+                self.is_missing_kernel(&name.id) && !has_word(&name.id, &["drop"])
+            }
+            _ if !self.is_missing_kernel(&name.id)
+                && self.import_named(&name.id).and_then(tables::package_of_module).is_none() =>
+            {
+                false
+            }
             _ => {
                 boolean(value) == Some(false)
                     || value.is_name_expr()

@@ -154,6 +154,8 @@ pub struct Loader {
     pub goes_deeper: bool,
     /// The dotted name with a `*` for each blank, if more follows the first of those.
     pub pattern: Option<String>,
+    /// The `constants` of `f"{task}.constants"`.
+    pub last_word: Option<String>,
     /// The end of the file's path, without `.py`, where that is written out.
     pub module: Option<String>,
     /// It goes through a folder's files on import, and loads all that these let through.

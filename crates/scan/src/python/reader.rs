@@ -79,6 +79,8 @@ pub struct Reader<'a> {
     pub has_loaded_batch: bool,
     /// The file can come to the target's device, and does not just allow for it in a test.
     pub looks_for_target: bool,
+    /// The names such as `str` that the file gives a meaning of its own, in any scope.
+    pub hidden_built_ins: Vec<&'a str>,
     /// A dictionary of options for a loader asks for workers.
     pub has_worker_options: bool,
     /// The models that DataParallel wraps, by their source text, and whether the target gets to that.
@@ -132,6 +134,7 @@ impl<'a> Reader<'a> {
             signatures: Vec::new(),
             has_loaded_batch: false,
             looks_for_target: false,
+            hidden_built_ins: Vec::new(),
             has_worker_options: false,
             wrapped: Vec::new(),
             escapes: Vec::new(),

@@ -114,6 +114,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn bind(&mut self, name: &'a str, meaning: Meaning) {
         let block = (self.block, self.current());
+        self.note_hidden(name);
         if !self.constants.is_empty()
             && self.names.is_top_level()
             && self.names.get(name).is_some()
@@ -122,6 +123,10 @@ impl<'a> Reader<'a> {
             self.outline.changed_constants.push(Word::of(name));
         }
         self.names.bind(name, meaning, block);
+    }
+
+    pub(super) fn note_hidden(&mut self, name: &'a str) {
+        self.hidden_built_ins.extend(rules::renames::is_built_in(name).then_some(name));
     }
 
     pub(super) fn imported(&mut self, path: &str, range: TextRange) {

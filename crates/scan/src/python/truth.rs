@@ -299,7 +299,11 @@ impl Reader<'_> {
         let count = match () {
             () if self.target == Target::Rocm => return Truth::Unknown,
             () if is_index => -1,
-            () if mentions(name, &["world_size"]) || self.text(counted).contains("WORLD_SIZE") => 1,
+            () if mentions(name, &["world_size"])
+                || self.text(counted).contains("WORLD_SIZE") && !self.text(counted).contains(", 0)") =>
+            {
+                1
+            }
             () if self.truth(counted) == Truth::No && self.text(counted).contains("RANK") => -1,
             () if self.truth(counted) == Truth::No => 0,
             () => return Truth::Unknown,

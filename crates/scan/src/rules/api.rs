@@ -17,7 +17,7 @@ use crate::python::Reader;
 use crate::python::guards::{is_about_tensor, is_probe};
 use crate::python::slot::Slot;
 use crate::python::syntax::{
-    after_each, integer, is_assigned, is_off, keyword, last_name, mentions, method, string,
+    after_each, integer, is_assigned, is_off, keyword, last_name, mentions, method, root, string,
 };
 use crate::tables::{self, Api};
 
@@ -148,15 +148,12 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     }
     let is_restored = || hit.is(&versions::REMOVED) && is_assigned(reader.code(), reader.text(expr));
     // The import of such a name has its own finding, and its fix mends every use.
-    let is_imported = hit.is(&versions::REMOVED)
-        && expr.is_name_expr()
-        && matches!(name, "torch._six.inf" | "torch._six.nan")
-        || name.starts_with("torch._six.container_abcs");
-    if is_read_only
-        || name == "torch.cuda"
-        || is_restored()
-        || is_imported && !reader.text(expr).starts_with("torch.")
-    {
+    let first = reader.text(root(expr));
+    let is_imported = name.starts_with("torch._six.")
+        && matches!(first, "inf" | "nan" | "container_abcs")
+        && !reader.names.optional.contains(first);
+    let is_stored = expr.as_attribute_expr().is_some_and(|it| it.ctx.is_store());
+    if is_read_only || name == "torch.cuda" || is_restored() || is_imported || is_stored {
         return;
     }
     if hit.is(&versions::REMOVED) {
@@ -191,7 +188,8 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         && matches!(reader.parents[..], [.., Expr::BinOp(_), _] | [.., Expr::BinOp(_), Expr::Tuple(_), _]);
     let has_fix = (matches!(slot, Slot::Called(_) | Slot::Named(_)) || is_decorator)
         && !needs_number
-        && !asks_for_handle(reader, &hit);
+        && (!hit.is(&STREAM)
+            || call.is_some() && api.names.iter().any(|it| it == name) && !needs_real_stream(reader.code()));
     if let Some(helper) = api.helper.as_ref().filter(|_| has_fix && !precision::stays_off(reader, &hit)) {
         hit = hit.fix(Safe, [Edit::replace(expr, format!("{HELPER}.{helper}"))]);
     }
@@ -234,16 +232,28 @@ fn allows_only_gpu_attention(reader: &Reader, call: &ExprCall, name: &str) -> bo
             && !mentions(allowed, &["math", "flash_att"])
 }
 
-/// `current_stream().cuda_stream` is for a kernel, and the helper's streams have no such thing.
-fn asks_for_handle(reader: &Reader, hit: &Hit) -> bool {
-    hit.is(&STREAM) && reader.code_around().contains(".cuda_stream")
+/// The helper's streams are made by functions, and have no handle for a kernel.
+fn needs_real_stream(code: &str) -> bool {
+    [
+        ".cuda_stream",
+        "._as_parameter_",
+        ", torch.cuda.Stream)",
+        ", torch.cuda.Event)",
+        "record_stream(s=",
+        "Tensor.record_stream(",
+    ]
+    .iter()
+    .any(|it| code.contains(it))
 }
 
 /// `x.record_stream(stream)`, which only CUDA's allocator needs. `name` is the resolved name of the function, or empty.
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    let (Some((_, "record_stream")), [stream]) = (method(call), &*call.arguments.args) else { return };
     if name.is_empty()
-        && matches!(method(call), Some((_, "record_stream")))
-        && matches!(&*call.arguments.args, [stream] if !stream.is_starred_expr())
+        && !stream.is_starred_expr()
+        && reader.code().contains("cuda")
+        && reader.outline.traits.uses_torch
+        && !mentions(reader.text(stream), &["xpu", "npu", "mlu"])
     {
         reader.report(
             Hit::new(&STREAM, from_method_name(call))
@@ -257,7 +267,7 @@ fn counts_processes(reader: &Reader, count: &ExprCall) -> bool {
     let name = reader.assignment_of(count).and_then(|it| last_name(&it.targets[0]));
     name.filter(|it| matches!(*it, "nprocs" | "world_size") && !reader.current().is_conditional).is_some_and(
         |name| {
-            let is_used = ["/ ", "/= ", "nprocs=", ", args.", ", "]
+            let is_used = ["range(", "/ ", "/= ", "nprocs=", ", args.", ", "]
                 .iter()
                 .any(|before| reader.code().contains(&format!("{before}{name}")));
             is_used

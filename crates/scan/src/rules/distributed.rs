@@ -220,7 +220,9 @@ pub fn option(reader: &mut Reader, call: &ExprCall, name: &str) {
     let turned_off = ["no_", "disable_"].iter().find_map(|start| name.strip_prefix(start));
     let is_on = match turned_off {
         Some(_) => {
-            default != Some(true) && keyword(call, "action").and_then(syntax::string) == Some("store_true")
+            default != Some(true)
+                && !reader.code().contains("device_count()")
+                && keyword(call, "action").and_then(syntax::string) == Some("store_true")
         }
         None => default == Some(true),
     };

@@ -18,7 +18,7 @@ pub mod native;
 pub mod operators;
 pub mod outdated;
 pub mod precision;
-mod renames;
+pub mod renames;
 pub mod scripts;
 pub mod settings;
 pub mod switches;
@@ -248,5 +248,6 @@ pub fn finish(reader: &mut Reader) {
     device::finish(reader);
     tensor_types::finish(reader);
     api::finish(reader);
+    renames::finish(reader);
     kernels::finish(reader);
 }

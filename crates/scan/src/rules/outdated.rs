@@ -1,6 +1,6 @@
 //! Names that still exist in newer releases, but cannot be used in the old way.
 
-use portproof_model::scan::FixSafety::Safe;
+use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use ruff_python_ast::{Expr, ExprCall, Stmt, StmtClassDef};
 use ruff_text_size::Ranged;
 
@@ -17,12 +17,13 @@ const TRUST_THE_FILE: &str = "If you trust the file, pass `weights_only=False`."
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if let Some((detail, remedy)) = outdated_form(reader, call, name) {
+        // The variable may also hold a prefetcher that has only `next`.
         let edit = call
             .func
             .as_attribute_expr()
             .filter(|it| &it.attr == "next")
             .map(|it| Edit::replace(&it.attr, "__next__"));
-        reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy).fix(Safe, edit));
+        reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy).fix(NeedsReview, edit));
     } else if flattens_ranking(reader, call) {
         let hit = Hit::new(&REMOVED, call)
             .when(When::Beside(Fact::SeveralRanks))

@@ -1,8 +1,10 @@
 //! Fixes for removed names that have an exact counterpart, which old releases know too.
 
+use portproof_model::scan::FixSafety::NeedsReview;
 use ruff_python_ast::{Expr, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
+use super::versions::REMOVED;
 use crate::hit::Edit;
 use crate::python::Reader;
 use crate::tables::{self, Api};
@@ -11,11 +13,7 @@ use crate::tables::{self, Api};
 pub fn of_use(reader: &Reader, api: &Api, expr: &Expr, name: &str) -> Option<Edit> {
     let member = expr.as_attribute_expr().filter(|_| api.names.iter().any(|it| it == name))?;
     match api.becomes.as_deref() {
-        Some("*") => {
-            let is_hidden =
-                reader.names.get(&member.attr).is_some() || reader.code().contains("from torch import *");
-            (!is_hidden).then(|| Edit::replace(expr, member.attr.as_str()))
-        }
+        Some("*") => Some(Edit::replace(expr, member.attr.as_str())),
         Some(successor) => Some(Edit::replace(&member.attr, successor.trim_start_matches('.'))),
         // The submodule is loaded with torch.
         None if name.starts_with("collections.") && reader.outline.traits.uses_torch => {
@@ -43,5 +41,25 @@ pub fn of_import(reader: &Reader) -> Option<Edit> {
             Some(Edit::replace(TextRange::new(module.start(), only.start()), "collections import abc as "))
         }
         _ => None,
+    }
+}
+
+/// The names of Python's own that a fix may bring in.
+pub fn is_built_in(name: &str) -> bool {
+    matches!(name, "int" | "float" | "complex" | "str" | "object")
+}
+
+/// Such a name must not have another meaning anywhere in the file, nor one that a star import may give.
+pub fn finish(reader: &mut Reader) {
+    for hit in reader.hits.iter_mut().filter(|hit| hit.is(&REMOVED)) {
+        let Some(fix) = hit.fix.as_mut().filter(|fix| is_built_in(&fix.edits[0].text)) else { continue };
+        if !reader.outline.star_imports.is_empty() {
+            fix.safety = NeedsReview;
+        }
+        if reader.hidden_built_ins.contains(&fix.edits[0].text.as_str())
+            || reader.outline.star_imports.iter().any(|it| it == "torch")
+        {
+            hit.fix = None;
+        }
     }
 }

@@ -193,3 +193,18 @@ fn a_script_answers_for_options_that_all_its_launchers_give() {
     assert_eq!(route("python train.py --device cuda"), portproof_model::scan::Route::PortableWithChanges);
     assert_eq!(route("python train.py"), portproof_model::scan::Route::Portable);
 }
+
+#[test]
+fn a_name_with_a_fixed_last_word_loads_no_other_module() {
+    let route = |name: &str| {
+        let script = format!("import importlib, torch\nimportlib.import_module({name})");
+        let model = "import tinycudann\nclass Field:\n    def forward(self): ...";
+        crate::scan_entry(
+            "prepare.py",
+            &[("prepare.py", &script), ("nets.py", model), ("run.yaml", "model: nets.Field")],
+        )
+        .route
+    };
+    assert_eq!(route("name"), portproof_model::scan::Route::CudaRequired);
+    assert_ne!(route("f'{task}.constants'"), portproof_model::scan::Route::CudaRequired);
+}

@@ -25,6 +25,7 @@ fn a_stand_in_is_no_fallback() {
         "    fast, HAS_FAST = None, False",
         "    fast, other = [nn.Module] * 2",
         "    fast = False",
+        "    fast = nn.Identity",
         "    fast = error",
         "    fast = lambda x: None",
         "    def fast(x):\n        'Stub.'\n        raise ImportError",

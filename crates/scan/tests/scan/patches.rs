@@ -249,6 +249,9 @@ fn streams_and_events() {
                 "x[0].record_stream(torch.cuda.current_stream())",
                 "pd.record_stream(x[0], pd.current_stream())",
             ),
+            ("Stream = torch.cuda.Stream", "Stream = torch.cuda.Stream"),
+            ("torch.cuda.Event.record(start)", "torch.cuda.Event.record(start)"),
+            ("x.record_stream(torch.xpu.current_stream())", "x.record_stream(torch.xpu.current_stream())"),
             (
                 "launch(torch.cuda.current_stream().cuda_stream)",
                 "launch(torch.cuda.current_stream().cuda_stream)",
@@ -269,10 +272,11 @@ fn removed_names_with_an_exact_counterpart_need_no_helper() {
         ("from collections import Iterable, deque", "from collections import Iterable, deque"),
         ("from torch._six import inf\nbest = inf", "from math import inf\nbest = inf"),
         ("from torch._six import container_abcs", "from collections import abc as container_abcs"),
-        (
-            "batches = iter(loader)\nx = iter(loader).next()",
-            "batches = iter(loader)\nx = iter(loader).__next__()",
-        ),
+        ("def f():\n    a = np.str\n    str = 1", "def f():\n    a = np.str\n    str = 1"),
+        ("lambda int: np.int(int)", "lambda int: np.int(int)"),
+        ("np.int, np.float = int, float", "np.int, np.float = int, float"),
+        ("from common import *\nnp.int", "from common import *\nnp.int"),
+        ("x = iter(loader).next()", "x = iter(loader).next()"),
     ];
     for (before, after) in cases {
         let folder = project(&[("a.py", &format!("import torch\n{before}\n"))]);
