@@ -1,5 +1,6 @@
 //! Turns hits into findings, now that it is known which of them the target reaches.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use portproof_model::Target;
@@ -122,6 +123,9 @@ impl Project {
 
     /// Native code is an obstacle only if Python needs it, which counting `.cu` files cannot tell.
     fn settle_native_code(&self, placed: &mut [Placed]) {
+        if !placed.iter().any(|it| it.hit.when == When::KernelIsNeeded) {
+            return;
+        }
         let uses = [&kernels::EXTENSION_IMPORT, &kernels::CALL, &kernels::RUN_TIME_BUILD];
         let is_use = |placed: &&Placed| {
             uses.iter().any(|rule| placed.hit.is(rule))
@@ -140,7 +144,7 @@ impl Project {
         {
             let sources =
                 placed.iter_mut().filter(|it| it.hit.is(&native::SOURCE) && it.impact == Impact::Blocks);
-            let builds = builds::Builds::new(&self.files);
+            let builds = LazyCell::new(|| builds::Builds::new(&self.files));
             for placed in sources.filter(|it| builds.leave_out(&self.files[it.file].path)) {
                 placed.impact = Impact::Guarded;
             }

@@ -12,6 +12,16 @@ use crate::python::outline::{Gate, TOP};
 /// Of one class. A file that is wrong may even make it its own base.
 const MOST_ANCESTORS: usize = 30;
 
+/// What objects from libraries have too, so that a call says nothing about the project's method of that name.
+#[rustfmt::skip]
+const COMMON_METHODS: &[&str] = &[
+    "forward", "backward", "step", "update", "load", "save", "get", "add", "append", "extend", "pop", "items", "keys",
+    "values", "to", "cuda", "cpu", "train", "eval", "encode", "decode", "generate", "fit", "predict", "sample", "run",
+    "reset", "close", "write", "read", "log", "transform", "render", "view", "reshape", "clone", "copy", "split",
+    "sum", "mean", "max", "min", "norm", "apply", "state_dict", "load_state_dict", "zero_grad", "from_pretrained",
+    "search", "query", "compute", "build", "init", "test", "evaluate", "process", "normalize", "resize", "crop",
+];
+
 #[derive(Default)]
 pub struct Families {
     bases: FxHashMap<Node, Vec<Node>>,
@@ -83,6 +93,9 @@ impl Families {
             for &(name, method) in methods {
                 owners.entry(name).and_modify(|it| *it = None).or_insert(Some((class, method)));
             }
+        }
+        for name in COMMON_METHODS {
+            owners.remove(&Word::of(name));
         }
         for (index, file) in files.iter().enumerate() {
             for &(from, name) in &file.outline.lineage.open_calls {

@@ -8,16 +8,6 @@ use super::facts::Word;
 use super::outline::BlockId;
 use super::syntax::{last_name, root};
 
-/// What objects from libraries have too, so that a call says nothing about the project's method of that name.
-#[rustfmt::skip]
-const COMMON_METHODS: &[&str] = &[
-    "forward", "backward", "step", "update", "load", "save", "get", "add", "append", "extend", "pop", "items", "keys",
-    "values", "to", "cuda", "cpu", "train", "eval", "encode", "decode", "generate", "fit", "predict", "sample", "run",
-    "reset", "close", "write", "read", "log", "transform", "render", "view", "reshape", "clone", "copy", "split",
-    "sum", "mean", "max", "min", "norm", "apply", "state_dict", "load_state_dict", "zero_grad", "from_pretrained",
-    "search", "query", "compute", "build", "init", "test", "evaluate", "process", "normalize", "resize", "crop",
-];
-
 impl<'a> Reader<'a> {
     pub(super) fn note_bases(&mut self, block: BlockId, class: &StmtClassDef) {
         if matches!(class.bases(), [base] if last_name(base) == Some("Module")) {
@@ -50,9 +40,7 @@ impl<'a> Reader<'a> {
         if is_open && !is_conditional && !self.outline.methods_called.contains(name) {
             self.outline.methods_called.insert(name.to_owned());
         }
-        let is_of_object = || {
-            !is_self(receiver) && !COMMON_METHODS.contains(&name) && self.names.qualified(receiver).is_none()
-        };
+        let is_of_object = || !is_self(receiver) && !self.names.is_imported(receiver);
         if is_conditional && !name.starts_with("__") && is_of_object() {
             self.outline.lineage.open_calls.push((self.block, Word::of(name)));
         }

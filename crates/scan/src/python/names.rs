@@ -6,6 +6,7 @@ use ruff_python_ast::Expr;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::outline::{Block, BlockId, TOP};
+use super::syntax::root;
 use super::value::Value;
 
 /// Each use of a name costs a block for each.
@@ -128,6 +129,16 @@ impl<'a> Names<'a> {
             }
             _ => None,
         }
+    }
+
+    /// Whether `expr` has a [`Self::qualified`] name.
+    pub fn is_imported(&self, expr: &Expr) -> bool {
+        root(expr).as_name_expr().is_some_and(|name| {
+            self.get(&name.id).map_or_else(
+                || by_convention(&name.id).is_some(),
+                |it| matches!(it.meaning, Meaning::Import(_)),
+            )
+        })
     }
 
     pub fn is(&self, expr: &Expr, name: &str) -> bool {

@@ -214,7 +214,7 @@ impl<'a> Reader<'a> {
                 Expr::Name(name) => self.bind(&name.id, Meaning::Value(assigned)),
                 Expr::Attribute(_) => match assigned {
                     // The target does not come here, so the option keeps what the user gave it.
-                    Value::Test(_) if self.current().is_gated => {}
+                    Value::Test(Truth::No) if self.current().is_gated => {}
                     Value::Unknown => drop(self.names.attributes.remove(self.text(target))),
                     known => drop(self.names.attributes.insert(self.text(target), known)),
                 },

@@ -251,8 +251,8 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let (Some((_, "record_stream")), [stream]) = (method(call), &*call.arguments.args) else { return };
     if name.is_empty()
         && !stream.is_starred_expr()
-        && reader.code().contains("cuda")
         && reader.outline.traits.uses_torch
+        && reader.code().contains("cuda")
         && !mentions(reader.text(stream), &["xpu", "npu", "mlu"])
     {
         reader.report(

@@ -269,7 +269,10 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
 
 /// Such as `TheBloke/Llama-2-7B-GPTQ`.
 fn names_quantised_model(text: &str) -> bool {
-    (text.contains("-GPTQ") || text.contains("-AWQ")) && text.contains('/') && !text.contains(' ')
+    text.len() < 100
+        && text.contains('/')
+        && !text.contains(' ')
+        && (text.contains("-GPTQ") || text.contains("-AWQ"))
 }
 
 fn names_cuda_in_command(text: &str) -> bool {
