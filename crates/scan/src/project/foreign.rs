@@ -8,7 +8,7 @@ use ruff_text_size::TextRange;
 use super::builds::{self, Build};
 use super::modules::Symbol;
 use super::{File, translation};
-use crate::files::{Format, ends_in, file_name};
+use crate::files::{Format, ends_in, file_name, shared_folders};
 use crate::hit::{Hit, Tie, When};
 use crate::python::outline::{Outline, Reference, Usage};
 use crate::python::syntax::mentions;
@@ -23,11 +23,20 @@ pub enum Foreign {
     Stub(Tie),
 }
 
+/// One of the project's compiled modules.
+struct Extension<'a> {
+    name: String,
+    /// The file that declares it.
+    script: &'a str,
+    /// Nothing, if it has no tie to CUDA.
+    kind: Option<Foreign>,
+}
+
 pub struct Foreigners<'a> {
     files: &'a [File],
     target: Target,
-    /// The project's compiled modules, by dotted name, each with its tie to CUDA if it has one.
-    extensions: Vec<(String, Option<Foreign>)>,
+
+    extensions: Vec<Extension<'a>>,
     /// What an undeclared compiled module is taken for, if there is CUDA code at all.
     undeclared: Option<Foreign>,
     pinned_to_cuda: Vec<&'static str>,
@@ -51,6 +60,7 @@ impl<'a> Foreigners<'a> {
         };
         let mut extensions = Vec::new();
         for file in files {
+            let declared = |name, kind| Extension { name, script: &file.path, kind };
             let build = |name| {
                 if file.outline.gated_extensions.contains(name) && file.build != Build::PlainCpp {
                     Build::NeedsCuda
@@ -61,7 +71,10 @@ impl<'a> Foreigners<'a> {
             let own_tie =
                 LazyCell::new(|| tie_if(target == Target::Rocm && translation::is_defied_by(file, files)));
             extensions.extend(
-                file.outline.extensions.iter().map(|name| (name.clone(), built_by(build(name), *own_tie))),
+                file.outline
+                    .extensions
+                    .iter()
+                    .map(|name| declared(name.clone(), built_by(build(name), *own_tie))),
             );
             let is_rebuilt = || {
                 let mut declared = files.iter().flat_map(|it| &it.outline.extensions);
@@ -70,14 +83,16 @@ impl<'a> Foreigners<'a> {
                 })
             };
             if file.format == Format::Binary && file.is_cuda_code() && !is_rebuilt() {
-                extensions.push((file.stem().to_owned(), Some(Foreign::Extension(Tie::Required))));
+                extensions.push(declared(file.stem().to_owned(), Some(Foreign::Extension(Tie::Required))));
             }
             let unfetched =
                 file.gaps.iter().filter(|gap| gap.code == "empty_submodule").map(|gap| file_name(&gap.path));
             let kernels = unfetched.filter(|name| {
                 mentions(name, &["cuda", "raster", "kernel", "knn", "_ops", "-ops", "chamfer"])
             });
-            extensions.extend(kernels.map(|name| (name.replace('-', "_"), built_by(Build::NeedsCuda, tie))));
+            extensions.extend(
+                kernels.map(|name| declared(name.replace('-', "_"), built_by(Build::NeedsCuda, tie))),
+            );
         }
         let has_cuda_code = files
             .iter()
@@ -130,8 +145,8 @@ impl<'a> Foreigners<'a> {
             return Some(Foreign::Package(package));
         }
         let first = name.split('.').next().unwrap_or(name);
-        let is_declared = |(declared, _): &&(String, _)| {
-            let mut parts = declared.split('.');
+        let is_declared = |declared: &&Extension| {
+            let mut parts = declared.name.split('.');
             match symbol {
                 // It may be built into a folder that holds no Python, and so is absent itself.
                 Symbol::Absent { rest, .. } => (0..=rest.len()).any(|count| {
@@ -141,8 +156,13 @@ impl<'a> Foreigners<'a> {
                 _ => parts.next() == Some(first),
             }
         };
-        if let Some((_, extension)) = self.extensions.iter().find(is_declared) {
-            return *extension;
+        // Several may have one name, such as `_ext`, each in a folder of its own.
+        let nearness = |it: &&Extension| match symbol {
+            Symbol::Absent { package, .. } => shared_folders(it.script, &format!("{package}/")),
+            _ => 0,
+        };
+        if let Some(extension) = self.extensions.iter().rev().filter(is_declared).max_by_key(nearness) {
+            return extension.kind;
         }
         let is_predicate =
             ["is_", "use_", "has_", "to_", "require", "with_"].iter().any(|start| first.starts_with(start));

@@ -276,7 +276,15 @@ impl<'a> Modules<'a> {
     fn imports_from_itself(&self, module: usize, name: &str) -> bool {
         let file = &self.files[module];
         let own = [format!(".{name}"), format!("{}.{name}", file_name(parent(&file.path)))];
-        matches!(file.outline.exports.get(name), Some(Export::Import(path)) if own.contains(path))
+        match file.outline.exports.get(name) {
+ Some(Export::Import(path)) => own.contains(path),
+ Some(_) => false,
+ // So does a star import of a module that asks the package for the name.
+ None => file.stem() == "__init__" && self.stars[module].iter().any(|&it| {
+   let whole = format!("{}.{name}", parent(&file.path).replace('/', "."));
+   matches!(self.files[it].outline.exports.get(name), Some(Export::Import(path)) if own.contains(path) || whole.ends_with(path.as_str()))
+ }),
+}
     }
 
     fn exported(&self, module: usize, parts: &[&str], steps: usize) -> Option<Symbol> {

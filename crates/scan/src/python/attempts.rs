@@ -347,6 +347,7 @@ fn holds_import(statement: &Stmt) -> bool {
         Stmt::Import(_) | Stmt::ImportFrom(_) => true,
         Stmt::If(branch) => branch.body.iter().any(holds_import),
         Stmt::With(with) => with.body.iter().any(holds_import),
+        Stmt::Try(inner) => inner.body.iter().any(holds_import),
         _ => false,
     }
 }

@@ -53,6 +53,8 @@ pub enum Fact {
     SeveralRanks,
     /// A checkpoint holds the parsed options as an object.
     PickledOptions,
+    /// A checkpoint is the model itself.
+    PickledModel,
     /// A library turns `Literal` annotations into checks.
     AnnotationsAreChecked,
     /// Data moves to the device if a flag of this name is on.

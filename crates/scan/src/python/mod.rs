@@ -65,6 +65,9 @@ pub fn read(path: &str, source: &Source, target: Target) -> Result<Reading, Unre
     let mut reader = Reader::new(source.code(), target, cells.is_some());
     reader.read(parsed.suite());
     cells.iter().flat_map(|cells| &cells.shell_lines).for_each(|&line| reader.shell_line(line));
+    if !parsed.errors().is_empty() {
+        crate::rules::outdated::reserved_word(&mut reader);
+    }
     let syntax_error = parsed.errors().first().map(|error| syntax_gap(path, source, error));
     let gap = syntax_error.or_else(|| reader.went_too_deep.then(too_deep));
     let (mut outline, mut hits) = reader.finish();

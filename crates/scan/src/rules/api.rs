@@ -337,7 +337,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, name: &str, value: &Expr) 
     let hit = tables::api(name).and_then(|api| hit(api, name, target.range()));
     // `np.float = float` brings back what was removed.
     if let Some(hit) = hit.filter(|hit| !hit.is(&versions::REMOVED)) {
-        let is_off = is_off(value) || matches!(string(value), Some("ieee" | "none"));
+        let is_off = is_off(value) || hit.is(&OTHER) || matches!(string(value), Some("ieee" | "none"));
         reader.report(hit.note_if(is_off));
     }
 }

@@ -218,7 +218,7 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
 /// For a `test` other than the plain question whether there is CUDA.
 fn behind_any_test(reader: &Reader, hit: Hit, test: &Expr) -> Hit {
     let opening = reader.opening(test, reader.truth(test) == Truth::No);
-    if opening.is_some_and(|it| it.has_switch && !it.asks()) {
+    if opening.is_some_and(|it| it.has_switch && !it.asks()) && !reader.code().contains("is_available") {
         return hit.fixed_from_within().reason("A setting chooses between CUDA, which fails here, and the CPU, which proves nothing about another GPU.");
     }
     hit.fixed_from_within()

@@ -210,6 +210,13 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
 }
 
+/// CUDA source in a string. What compiles it has the alarm.
+pub fn inline_source(reader: &mut Reader, expr: &Expr, text: &str) {
+    if text.len() > 60 && text.contains("__global__ void") {
+        reader.report(Hit::new(&super::native::SOURCE, expr).impact(Note));
+    }
+}
+
 pub const CU_ENDINGS: &[&str] = &[".cu'", ".cu\""];
 
 /// Whether the module that `call` builds exists only with CUDA. `name` is that of torch's function.

@@ -189,6 +189,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     system::string(reader, expr, text);
     translation::string(reader, expr, text);
     workers::string(reader, text);
+    kernels::inline_source(reader, expr, text);
 }
 
 pub fn expression(reader: &mut Reader, expr: &Expr) {

@@ -2,7 +2,7 @@
 
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use ruff_python_ast::{Expr, ExprCall, Stmt, StmtClassDef};
-use ruff_text_size::Ranged;
+use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::versions::REMOVED;
 use crate::hit::{Edit, Hit, When};
@@ -32,9 +32,42 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         reader.report(hit.detail("A comparison keeps the layout of a transposed tensor in newer torch, so this `view` fails beyond the top 1."));
     } else if keyword(call, "topk").and_then(elements).is_some_and(|ranks| ranks.len() > 1) {
         reader.note_fact(Fact::SeveralRanks);
+    } else if name == "torch.save"
+        && call
+            .arguments
+            .args
+            .first()
+            .is_some_and(|it| is_named_like_a_model(it) && !is_given_weights(reader, it))
+    {
+        reader.note_fact(Fact::PickledModel);
+    } else if name == "torch.load"
+        && takes_only_weights(reader, call)
+        && reader.assignment_of(call).is_some_and(|it| is_named_like_a_model(&it.targets[0]))
+    {
+        let hit = Hit::new(&REMOVED, call).when(When::Beside(Fact::PickledModel)).remedy(TRUST_THE_FILE);
+        reader.report(hit.detail(
+            "This script saves a whole model, which `torch.load` refuses by default since torch 2.6.",
+        ));
     } else if name == "torch.load" && may_resume(reader, call) {
         let hit = Hit::new(&REMOVED, call).when(When::Beside(Fact::PickledOptions)).remedy(TRUST_THE_FILE);
         reader.report(hit.detail("This script's checkpoints hold its options, which `torch.load` refuses by default since torch 2.6."));
+    }
+}
+
+/// `x.cuda(async=True)`, in a file that does not parse.
+pub fn reserved_word(reader: &mut Reader) {
+    for (at, word) in reader
+        .code()
+        .match_indices("async=")
+        .filter(|(at, _)| reader.code()[..*at].trim_end().ends_with(['(', ',']))
+        .collect::<Vec<_>>()
+    {
+        let place = TextRange::at(TextSize::new(at as u32), TextSize::of(word));
+        reader.report(
+            Hit::new(&REMOVED, place)
+                .detail("`async` is a reserved word since Python 3.7.")
+                .remedy("Use `non_blocking`."),
+        );
     }
 }
 
@@ -48,15 +81,27 @@ fn flattens_ranking(reader: &Reader, call: &ExprCall) -> bool {
         && !reader.code_around().contains(".contiguous(")
 }
 
+fn is_named_like_a_model(variable: &Expr) -> bool {
+    last_name(variable)
+        .filter(|_| !variable.is_subscript_expr())
+        .is_some_and(|name| matches!(name.rsplit('_').next(), Some("model" | "net" | "network")))
+}
+
+/// `best_model = copy(net.state_dict())`.
+fn is_given_weights(reader: &Reader, variable: &Expr) -> bool {
+    let mut lines = after_each(reader.code(), reader.text(variable))
+        .filter_map(|rest| rest.strip_prefix(" = ")?.lines().next());
+    lines.any(|value| value.contains("state_dict") || value.starts_with('{') || value.starts_with("dict("))
+}
+
+fn takes_only_weights(reader: &Reader, load: &ExprCall) -> bool {
+    keyword(load, "weights_only").is_none() && !has_unpacking(load) && !reader.code().contains("safe_globals")
+}
+
 fn may_resume(reader: &Reader, call: &ExprCall) -> bool {
-    keyword(call, "weights_only").is_none()
-        && !has_unpacking(call)
-        && call
-            .arguments
-            .args
-            .first()
-            .is_some_and(|path| mentions(reader.text(path), &["resume", "ckp", "checkpoint"]))
-        && !mentions(reader.code(), &["safe_globals"])
+    let path = call.arguments.args.first();
+    path.is_some_and(|it| mentions(reader.text(it), &["resume", "ckp", "checkpoint"]))
+        && takes_only_weights(reader, call)
 }
 
 /// `{"model": net.state_dict(), "args": args}`.

@@ -108,7 +108,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         }
         ("torch.GradScaler" | "torch.amp.GradScaler", _) => amp(reader, call, "device", "GradScaler"),
         ("", Some((_, "half" | "bfloat16"))) => reader.report(Hit::new(&HALF, from_method_name(call))),
-        ("", _) if last_name(&call.func) == Some("autocast") => reader.report(Hit::new(&MIXED, call)),
+        ("", _) if matches!(last_name(&call.func), Some("autocast" | "GradScaler")) => {
+            reader.report(Hit::new(&MIXED, call))
+        }
         _ => {}
     }
 }

@@ -119,7 +119,8 @@ pub(super) fn setting(
         "strategy" | "accelerator" | "distributed_backend"
             if ["ddp", "fsdp", "deepspeed"].iter().any(|strategy| value.starts_with(strategy)) =>
         {
-            hit(&TRAINER).map(|hit| hit.note_if(target == Target::Cpu))
+            let reason = "Lightning takes a strategy for several processes only on CUDA or the CPU.";
+            hit(&TRAINER).map(|hit| hit.reason(reason).note_if(target == Target::Cpu))
         }
         "precision" if value.starts_with("16") || value.starts_with("bf16") => hit(&precision::MIXED),
         "precision" if value.starts_with("64") => hit(&super::float64::FLOAT64),
@@ -193,6 +194,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
     let for_trainer = callee.ends_with("Trainer")
         || callee.ends_with("TrainingArguments")
         || callee == "Fabric"
+        || reader.text(&*call.func).ends_with("Trainer.from_argparse_args")
         || callee == "dict" && keyword(call, "accelerator").is_some();
     for keyword in &call.arguments.keywords {
         let Some(key) = keyword

@@ -242,8 +242,16 @@ fn load(reader: &mut Reader, call: &ExprCall) {
         None => append_argument(reader, call, &format!("map_location={locations}")),
     };
     reader.report(
-        Hit::new(&LOAD, call).note_if(loads_own_file(reader, call) || loads_sample(reader)).fix(Safe, edit),
+        Hit::new(&LOAD, call)
+            .note_if(loads_own_file(reader, call) || loads_sample(reader) || loads_schedule(reader))
+            .fix(Safe, edit),
     );
+}
+
+/// The state of a learning-rate scheduler holds no tensors.
+fn loads_schedule(reader: &Reader) -> bool {
+    let taker = reader.parents.last().and_then(|it| it.as_call_expr()).and_then(method);
+    matches!(taker, Some((owner, "load_state_dict")) if last_name(owner).is_some_and(|it| it == "scheduler" || it.ends_with("lr_scheduler")))
 }
 
 /// A forked worker cannot load tensors that were saved from CUDA, so a data set's files seldom hold any.

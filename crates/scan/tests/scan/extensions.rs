@@ -467,3 +467,37 @@ fn a_cmake_project_that_needs_cuda_needs_it_for_every_module() {
     assert_ne!(route("project(scan LANGUAGES CXX CUDA)", "PlainScan"), CudaRequired);
     assert_ne!(route("find_package(CUDA QUIET)", "LazyError"), CudaRequired);
 }
+
+#[test]
+fn of_two_extensions_with_one_name_the_nearest_is_meant() {
+    let either = "from torch.utils.cpp_extension import CppExtension, CUDAExtension\nkind = CppExtension\nif torch.cuda.is_available():\n    kind = CUDAExtension\nsetup(ext_modules=[CppExtension('_ext', sources)], more=[CUDAExtension('_ext', sources)] if cuda else [])";
+    let files: crate::Files = &[
+        ("ops/dcn/setup.py", either),
+        ("ops/dcn/dcn_cpu.cpp", "for (int i = 0; i < n; i++) {}"),
+        ("ops/dcn/dcn.cu", "__global__ void dcn() {}"),
+        (
+            "ops/peaks/setup.py",
+            "from torch.utils.cpp_extension import CUDAExtension\nsetup(ext_modules=[CUDAExtension('_ext', sources)])",
+        ),
+        ("ops/peaks/peaks.cu", "__global__ void peaks() {}"),
+        ("train.py", "import torch\nfrom ops.FOLDER import _ext\nrun()"),
+    ];
+    assert!(crate::needs_cuda_with(&[("FOLDER", "peaks")], files));
+    assert!(!crate::needs_cuda_with(&[("FOLDER", "dcn")], files));
+}
+
+#[test]
+fn an_extension_that_a_star_import_leads_back_to() {
+    let files: crate::Files = &[
+        (
+            "setup.py",
+            "from torch.utils.cpp_extension import CUDAExtension\nsetup(ext_modules=[CUDAExtension('graph.engine.c_lib', ['a.cu'])])",
+        ),
+        ("a.cu", "__global__ void a() {}"),
+        ("graph/__init__.py", ""),
+        ("graph/engine/__init__.py", "from graph.engine.adapter import *"),
+        ("graph/engine/adapter.py", "from graph.engine import c_lib"),
+        ("train.py", "import torch\nimport graph.engine\nrun()"),
+    ];
+    assert!(crate::needs_cuda_with(&[], files));
+}

@@ -452,6 +452,11 @@ mean(loss, args.nprocs)",
 }
 
 #[test]
+fn a_device_under_the_key_cuda() {
+    crate::check_for(portproof_model::Target::Mps, "run.yml", "cuda: cuda:0 # -> cuda-device");
+}
+
+#[test]
 fn allowing_for_a_device_is_not_choosing_it() {
     check(
         "device = 'cuda' if torch.cuda.is_available() else 'cpu'  # -> cpu-fallback\nif 'mps' in device:\n    wait()",
@@ -478,13 +483,16 @@ fn data_of_unknown_type_is_narrowed_on_review() {
 }
 
 #[test]
-fn sparse_tensors_and_quantised_weights_are_noted() {
+fn what_may_matter_is_noted() {
     let found = crate::scan(&[(
         "train.py",
-        "import torch\ntorch.sparse.mm(a, b)\na.to_sparse()\nload('lab/Net-7B-GPTQ')",
+        "import torch\ntorch.sparse.mm(a, b)\na.to_sparse()\nload('lab/Net-7B-GPTQ')\nnp.bool\nGradScaler()\nsource = 'extern C __global__ void add(float *x, float *y) { x[0] += y[0]; }'",
     )]);
     let codes: Vec<&str> = found.findings.iter().map(|it| it.code.as_str()).collect();
-    assert_eq!(codes, ["sparse-tensor", "sparse-tensor", "cuda-feature"]);
+    assert_eq!(
+        codes,
+        ["sparse-tensor", "sparse-tensor", "cuda-feature", "removed-api", "mixed-precision", "cuda-source"]
+    );
     assert_eq!(crate::alarms(&found), [""; 0]);
 }
 

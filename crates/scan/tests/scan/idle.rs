@@ -235,6 +235,8 @@ class Data:
     def __getitem__(self, i):
         return torch.load(self.files[i])
 x.to(0)
+scheduler.load_state_dict(torch.load(file))
+torch.cuda._initialized = True
 x.to(1)  # -> device-index",
     );
 }

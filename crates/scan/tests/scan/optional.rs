@@ -84,6 +84,7 @@ fn a_guard_with_no_other_way() {
 fn a_mention_or_an_attempt_with_another_way() {
     for lines in [
         "is_fast = all((fast, other))\nreturn x",
+        "try:\n    try:\n        import scan_cuda\n    except ImportError:\n        import tinycudann\nexcept Exception:\n    print('slow')",
         "run = fast\nif run is None:\n    return x\nreturn run(x)",
         "try:\n    self.y = fast(x)\nexcept Exception:\n    self.y = torch.relu(x)",
         "try:\n    return fast(x)\nexcept Exception:\n    pass\nreturn torch.relu(x)",

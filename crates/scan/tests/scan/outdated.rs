@@ -108,3 +108,17 @@ if sys.version_info.major >= 3:
     Sequence = collections.Sequence  # -> removed-api",
     );
 }
+
+#[test]
+fn a_keyword_that_became_a_reserved_word() {
+    let found = crate::scan(&[("train.py", "import torch\nx = y.to(device, async=True)\n")]);
+    assert_eq!(crate::alarms(&found), ["train.py:2 removed-api"]);
+}
+
+#[test]
+fn a_whole_model_that_the_script_has_saved() {
+    let load = "best_model = torch.load(path, map_location='cpu')";
+    check(&format!("import torch\ntorch.save(model, path)\n{load}  # -> removed-api"));
+    check(&format!("import torch\ntorch.save(model.state_dict(), path)\n{load}"));
+    check(&format!("import torch\nkept_model = net.state_dict()\ntorch.save(kept_model, path)\n{load}"));
+}
