@@ -242,9 +242,11 @@ fn only_evaluates(folder: &str) -> bool {
     )
 }
 
-/// By the file's name, or by a folder above it as Hydra's `config_path`.
+/// By the file's name, by its folder as in `"yamls/" + name`, or by a folder above it as Hydra's `config_path`.
 fn names_settings(code: &str, path: &str) -> bool {
     let mut folders = after_each(code, "config_path").filter_map(|rest| rest.split(['"', '\'']).nth(1));
     after_each(code, file_name(path)).next().is_some()
+        || !parent(path).is_empty()
+            && ["/\"", "/'"].iter().any(|end| code.contains(&format!("{}{end} +", file_name(parent(path)))))
         || folders.any(|folder| ancestors(path).any(|it| ends_in(it, folder.trim_matches(['.', '/']))))
 }

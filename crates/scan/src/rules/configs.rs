@@ -97,7 +97,7 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
             PAIR.captures(line).map(|pair| (pair[1].to_ascii_lowercase(), pair[2].to_owned()))?;
         match (key.as_str(), value.split(':').next()?) {
             (_, "cuda") if key.contains("device") || matches!(key.as_str(), "cuda" | "gpu") => {
-                Some(Hit::new(&device::DEVICE, range))
+                Some(device::in_settings(range, target))
             }
             ("_target_", name) if let Some(package) = tables::package_of_module(name) => {
                 dependencies::package_hit(&dependencies::IMPORT, package, range, target)

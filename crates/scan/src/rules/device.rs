@@ -32,6 +32,11 @@ pub const DEVICE: Rule = Rule {
     example: python("device = torch.device(\"cuda:0\")", "device = torch.device(portproof_device.pick(0))"),
 };
 
+/// For a settings file or a command, which can call no function.
+pub fn in_settings(range: TextRange, target: Target) -> Hit {
+    Hit::new(&DEVICE, range).remedy(format!("Write `{}` here.", target.as_str()))
+}
+
 const DEMAND: Rule = Rule {
     code: "cuda-demanded",
     title: "Stops without CUDA",

@@ -87,11 +87,18 @@ fn is_named_like_a_model(variable: &Expr) -> bool {
         .is_some_and(|name| matches!(name.rsplit('_').next(), Some("model" | "net" | "network")))
 }
 
-/// `best_model = copy(net.state_dict())`.
+/// `best_model = copy(net.state_dict())`, or a variable that only ever holds what was loaded.
 fn is_given_weights(reader: &Reader, variable: &Expr) -> bool {
-    let mut lines = after_each(reader.code(), reader.text(variable))
-        .filter_map(|rest| rest.strip_prefix(" = ")?.lines().next());
-    lines.any(|value| value.contains("state_dict") || value.starts_with('{') || value.starts_with("dict("))
+    let values: Vec<&str> = after_each(reader.code(), reader.text(variable))
+        .filter_map(|rest| rest.strip_prefix(" = ")?.lines().next())
+        .collect();
+    values.iter().any(|it| {
+        it.contains("state_dict")
+            || it.starts_with('{')
+            || it.starts_with("dict(")
+            || it.contains("OrderedDict(")
+    }) || !values.is_empty() && values.iter().all(|it| it.starts_with("torch.load("))
+        || reader.code().contains(&format!("{}[", reader.text(variable)))
 }
 
 fn takes_only_weights(reader: &Reader, load: &ExprCall) -> bool {
@@ -215,11 +222,11 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
     })
 }
 
-/// `model = torch.load(path)`, whose next mention is as in `model.eval()`.
+/// `model = torch.load(path)`, whose next mention, other than a move, is as in `model.eval()`.
 fn loads_whole_model(reader: &Reader, call: &ExprCall) -> bool {
     reader.assignment_of(call).is_some_and(|assign| {
-        let next =
-            after_each(&reader.code()[assign.end().to_usize()..], reader.text(&assign.targets[0])).next();
+        let next = after_each(&reader.code()[assign.end().to_usize()..], reader.text(&assign.targets[0]))
+            .find(|rest| ![".to(", ".cuda("].iter().any(|it| rest.starts_with(it)));
         next.is_some_and(|rest| [".eval(", ".train(", ".parameters("].iter().any(|it| rest.starts_with(it)))
     })
 }

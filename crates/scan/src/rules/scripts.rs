@@ -174,10 +174,8 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
             &TOOL,
         )
         .or(noted(mentions(&lower, &["cuda_home", "cuda_arch", "/usr/local/cuda", "force_cuda"]), &TOOL)),
-        found(
-            line.contains("device") && words().any(|word| device_kind(word) == Some("cuda")),
-            &device::DEVICE,
-        ),
+        (line.contains("device") && words().any(|word| device_kind(word) == Some("cuda")))
+            .then(|| device::in_settings(range, target)),
         found(line.contains("CUDA_VISIBLE_DEVICES") || line.contains("NCCL_"), &settings::VARIABLE).or(
             found(
                 words().any(|word| word.starts_with("--") && settings::is_gpu_option(word)),

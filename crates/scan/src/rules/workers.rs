@@ -123,13 +123,17 @@ pub fn lambda(reader: &mut Reader, expr: &Expr) {
                 && !is_inside("Sequential")
                 && (!is_own_layer() || is_inside("Compose"))
             || matches!(slot, Slot::Listed) && is_inside("Compose");
+    let is_kept = reader.function.is_some_and(|it| &it.name == "__init__")
+        && reader.has_method("__getitem__")
+        && !reader.has_method("__getstate__")
+        && reader.assignment_of(expr).is_some_and(|it| reader.text(&it.targets[0]).starts_with("self."));
     let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")
         && !syntax::has_unpacking(call) && keyword(call, "num_workers").is_none_or(is_off));
     // torchvision's transforms, and their many copies, make these anew for each sample.
     let is_used_at_once = reader
         .function
         .is_some_and(|it| matches!(it.name.as_str(), "get_params" | "__call__" | "__getitem__"));
-    if is_sent && !is_single_process && !is_used_at_once {
+    if (is_sent || is_kept) && !is_single_process && !is_used_at_once {
         reader.report(Hit::new(&LAMBDA, expr).when(When::LoadersHaveWorkers));
     }
 }

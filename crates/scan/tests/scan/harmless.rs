@@ -11,6 +11,10 @@ fn workers_and_lambdas_that_never_meet() {
 DataLoader(data, num_workers=num_workers)
 more_workers = 2
 DataLoader(data, num_workers=more_workers)  # -> spawn-unguarded-main
+class Data:
+    def __init__(self):
+        self.scale = lambda x: x  # -> spawn-lambda
+    def __getitem__(self, i): ...
 class Jitter:
     def __init__(self):
         self.change = Lambda(lambda x: x)  # -> spawn-lambda

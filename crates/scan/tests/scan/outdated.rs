@@ -117,6 +117,8 @@ fn a_keyword_that_became_a_reserved_word() {
 
 #[test]
 fn a_whole_model_that_the_script_has_saved() {
+    check("import torch\nm = torch.load(path, map_location='cpu')  # -> removed-api\nm.to(device)\nm.eval()");
+    check("import torch\nnet = torch.load(path, map_location='cpu')\ntorch.save(net, path)");
     let load = "best_model = torch.load(path, map_location='cpu')";
     check(&format!("import torch\ntorch.save(model, path)\n{load}  # -> removed-api"));
     check(&format!("import torch\ntorch.save(model.state_dict(), path)\n{load}"));

@@ -89,3 +89,13 @@ fn a_launchers_settings_for_a_cluster_are_noted() {
     let codes: Vec<&str> = found.iter().map(|it| it.code.as_str()).collect();
     assert_eq!(codes, ["job-script", "cuda-variable", "mixed-precision", "cluster-path"]);
 }
+
+#[test]
+fn a_script_answers_for_the_folder_that_it_reads_from() {
+    let script = "import torch\nread('yamls/' + name)";
+    let found = crate::scan_entry(
+        "vocoder/main.py",
+        &[("vocoder/main.py", script), ("yamls/a.yaml", "device: cuda:0")],
+    );
+    assert_eq!(found.findings[0].remedy, "Write `mps` here.");
+}
