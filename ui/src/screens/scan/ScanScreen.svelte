@@ -192,7 +192,7 @@
   </Loaded>
 
   {#snippet footer()}
-    <p class="grow muted">The test redirects CUDA calls by itself, so you need not change any code first.</p>
+    <p class="grow muted">The test redirects CUDA calls by itself, so you need not patch those first.</p>
     <button onclick={() => (patching = true)}>Preview the patch…</button>
     <button class="primary" onclick={() => workspace.go("task")}>Set up the test<Icon name="next" /></button>
   {/snippet}
