@@ -113,9 +113,10 @@ fn patch_file(
         Problem::new("file_changed", format!("{} changed while it was being scanned.", file.path))
             .hint("Try again.")
     })?;
-    if !file.outline.traits.imports_helper && edits.iter().any(Edit::calls_helper) {
-        let first = edits.iter().find(|it| it.calls_helper()).map(|it| it.range.start());
-        let Some(&site) = file.outline.import_sites.iter().rfind(|&&site| Some(site) <= first) else {
+    if !file.outline.traits.imports_helper
+        && let Some(first) = edits.iter().find(|it| it.calls_helper())
+    {
+        let Some(&site) = file.outline.import_sites.iter().rfind(|&&site| site <= first.range.start()) else {
             return Ok(None);
         };
         edits.insert(

@@ -35,7 +35,6 @@ struct Extension<'a> {
 pub struct Foreigners<'a> {
     files: &'a [File],
     target: Target,
-
     extensions: Vec<Extension<'a>>,
     /// What an undeclared compiled module is taken for, if there is CUDA code at all.
     undeclared: Option<Foreign>,
@@ -225,7 +224,7 @@ impl<'a> Foreigners<'a> {
 
     fn plain_hit(&self, foreign: Foreign, reference: &Reference, path: &str) -> Option<Hit> {
         let range: TextRange = reference.range;
-        let is_import = matches!(reference.usage, Usage::Import | Usage::Demand);
+        let is_import = reference.usage.is_import();
         let mut hit = match foreign {
             // The import and the kernels say all there is to say about Triton's helpers, or a version.
             Foreign::Package(_)

@@ -87,8 +87,7 @@ impl Resolver<'_> {
         for reference in &outline.references {
             let (path, resolved) = (reference.path as usize, &resolved[reference.path as usize]);
             self.link(index, reference, resolved, &mut found);
-            let is_first_hand =
-                !matches!(reference.usage, Usage::Import | Usage::Demand) || !resolved.is_reexport;
+            let is_first_hand = !reference.usage.is_import() || !resolved.is_reexport;
             if reference.usage != Usage::Mention && is_first_hand {
                 let foreign = *foreign[path].get_or_insert_with(|| self.foreigners.of(&resolved.symbol));
                 found.hits.extend(foreign.and_then(|it| self.foreigners.hit(it, reference, outline)));
@@ -122,7 +121,7 @@ impl Resolver<'_> {
             cross(home, TOP, gate);
         }
         match &resolved.symbol {
-            _ if matches!(reference.usage, Usage::Import | Usage::Demand) => {}
+            _ if reference.usage.is_import() => {}
             Symbol::Definition(file, block) => cross(*file, *block, gate),
             Symbol::Module(file) => cross(*file, WHOLE, Gate::Optional),
             Symbol::Absent { package, name, .. } if name == "__dict__" => {

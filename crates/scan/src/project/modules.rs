@@ -277,14 +277,16 @@ impl<'a> Modules<'a> {
         let file = &self.files[module];
         let own = [format!(".{name}"), format!("{}.{name}", file_name(parent(&file.path)))];
         match file.outline.exports.get(name) {
- Some(Export::Import(path)) => own.contains(path),
- Some(_) => false,
- // So does a star import of a module that asks the package for the name.
- None => file.stem() == "__init__" && self.stars[module].iter().any(|&it| {
-   let whole = format!("{}.{name}", parent(&file.path).replace('/', "."));
-   matches!(self.files[it].outline.exports.get(name), Some(Export::Import(path)) if own.contains(path) || whole.ends_with(path.as_str()))
- }),
-}
+            Some(Export::Import(path)) => own.contains(path),
+            // So does a star import of a module that asks the package for the name.
+            None if file.stem() == "__init__" => {
+                let whole = format!("{}.{name}", parent(&file.path).replace('/', "."));
+                let is_own = |path: &String| own.contains(path) || whole.ends_with(path.as_str());
+                let mut starred = self.stars[module].iter().map(|&it| &self.files[it].outline.exports);
+                starred.any(|it| matches!(it.get(name), Some(Export::Import(path)) if is_own(path)))
+            }
+            _ => false,
+        }
     }
 
     fn exported(&self, module: usize, parts: &[&str], steps: usize) -> Option<Symbol> {

@@ -1,6 +1,7 @@
 //! Finds the arms that need CUDA and that a script's own settings switch on.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 
 use ruff_text_size::TextSize;
 
@@ -84,7 +85,9 @@ impl Project {
         }
         let mut runs = runs::for_script(runs, file, &picks);
         // The options of another program in the same project choose nothing for this one.
-        let imported = Ways::search(&self.graph, &self.roots_of(script), |edge| edge.gate == Gate::Always);
+        let imported = LazyCell::new(|| {
+            Ways::search(&self.graph, &self.roots_of(script), |edge| edge.gate == Gate::Always)
+        });
         let is_own = |options: usize| {
             imported.order(self.graph.node(options, TOP)).is_some()
                 || self.is_reached(options, reach) && is_below(file.home(), &self.files[options].path)

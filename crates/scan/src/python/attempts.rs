@@ -37,46 +37,45 @@ impl<'a> Reader<'a> {
             });
             self.within(block, |reader| reader.visit_body(&handler.body));
         }
-        let only_names = |it: &Stmt| {
-            holds_import(it) || it.is_assign_stmt() && value_of(it).is_some_and(Expr::is_attribute_expr)
-        };
-        let is_about_names = attempt.body.iter().all(only_names)
-            || handlers(attempt).all(|it| {
-                it.type_
-                    .as_ref()
-                    .is_some_and(|caught| mentions(self.text(&**caught), &["importerror", "attributeerror"]))
-            });
-        // The attempt uses the new name, and the handler the one that old releases have.
-        let (attempted, handled) = self.hits[first_hit..].split_at_mut(after_attempt - first_hit);
-        if is_about_names && attempt.body.len() <= 2 && !attempted.iter().any(|hit| hit.is(&REMOVED)) {
-            handled.iter_mut().filter(|hit| hit.is(&REMOVED)).for_each(|hit| hit.impact = Impact::Guarded);
-        }
+        self.excuse_old_names(attempt, first_hit, after_attempt);
         if gate == Gate::IfInstalled {
             self.note_optional_names(attempt);
             self.note_attempted_imports(attempt);
         }
         self.visit_body(&attempt.finalbody);
-        // Where the handler returns another result, only a run whose import worked goes on.
-        let gives_result = |it: &ExceptHandlerExceptHandler| {
-            it.body.last().is_some_and(|last| {
-                last.is_return_stmt()
-                    && value_of(last).and_then(Expr::as_call_expr).is_some_and(|call| {
-                        call.arguments.args.iter().any(Expr::is_name_expr)
-                            && !self.text(call).starts_with("print(")
-                    })
-            })
-        };
-        if gate == Gate::IfInstalled
-            && attempt
-                .body
-                .iter()
-                .filter(|it| holds_import(it))
-                .flat_map(bound_names)
-                .any(|name| self.is_missing_kernel(name))
-            && handlers(attempt).all(gives_result)
-        {
+        // Only a run whose import worked goes on.
+        if gate == Gate::IfInstalled && self.returns_without_kernel(attempt) {
             self.block = block;
         }
+    }
+
+    /// The attempt uses the new name, and the handler the one that old releases have.
+    fn excuse_old_names(&mut self, attempt: &StmtTry, first_hit: usize, after_attempt: usize) {
+        let only_names = |it: &Stmt| {
+            holds_import(it) || it.is_assign_stmt() && value_of(it).is_some_and(Expr::is_attribute_expr)
+        };
+        let misses_name = |it: &ExceptHandlerExceptHandler| {
+            let caught = it.type_.as_deref();
+            caught.is_some_and(|caught| mentions(self.text(caught), &["importerror", "attributeerror"]))
+        };
+        let is_about_names = attempt.body.len() <= 2
+            && (attempt.body.iter().all(only_names) || handlers(attempt).all(misses_name));
+        let (attempted, handled) = self.hits[first_hit..].split_at_mut(after_attempt - first_hit);
+        if is_about_names && !attempted.iter().any(|hit| hit.is(&REMOVED)) {
+            handled.iter_mut().filter(|hit| hit.is(&REMOVED)).for_each(|hit| hit.impact = Impact::Guarded);
+        }
+    }
+
+    /// The attempt imports a kernel that the target lacks, and every handler returns another result.
+    fn returns_without_kernel(&self, attempt: &StmtTry) -> bool {
+        let gives_result = |it: &ExceptHandlerExceptHandler| {
+            let returned = it.body.last().filter(|last| last.is_return_stmt()).and_then(value_of);
+            returned.and_then(Expr::as_call_expr).is_some_and(|call| {
+                call.arguments.args.iter().any(Expr::is_name_expr) && !self.text(call).starts_with("print(")
+            })
+        };
+        let mut imported = attempt.body.iter().filter(|it| holds_import(it)).flat_map(bound_names);
+        imported.any(|name| self.is_missing_kernel(name)) && handlers(attempt).all(gives_result)
     }
 
     /// `with contextlib.suppress(…):` around an import, or around a call or two of CUDA.
@@ -223,7 +222,7 @@ impl<'a> Reader<'a> {
                 .any(|name| attempted.contains(&name))
     }
 
-    /// `try: self.fast = Kernel()`, with `None` in its place,  if that fails.
+    /// `try: self.fast = Kernel()`, with `None` in its place if that fails.
     fn leaves_member_out(&self, attempt: &StmtTry, handler: &ExceptHandlerExceptHandler) -> bool {
         let member =
             |body: &[Stmt]| body.iter().find_map(Stmt::as_assign_stmt).map(|it| self.text(&it.targets[0]));
@@ -298,8 +297,7 @@ impl<'a> Reader<'a> {
                 self.names
                     .signs_of_import
                     .extend(value_of(statement).and_then(string).map(|word| (name, word)));
-                let is_module =
-                    self.names.get(name).is_some_and(|bound| matches!(bound.meaning, Meaning::Import(_)));
+                let is_module = self.import_named(name).is_some();
                 let is_cleared = handled
                     .clone()
                     .any(|statement| clears(statement) && bound_names(statement).contains(&name));

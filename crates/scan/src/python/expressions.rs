@@ -150,8 +150,9 @@ impl<'a> Reader<'a> {
             rules::name(self, expr, &name);
             if !is_common(&name) && !self.is_only_examined(expr) {
                 let name = rules::dependencies::part_used(self, expr, &name).unwrap_or(&name);
-                self.refer(name, if is_certain(self) { Usage::Use } else { Usage::MaybeUse }, expr.range());
-                if is_certain(self)
+                let usage = if is_certain(self) { Usage::Use } else { Usage::MaybeUse };
+                self.refer(name, usage, expr.range());
+                if usage == Usage::Use
                     && self.names.optional.contains(first.id.as_str())
                     && tables::package_of_module(name).is_none()
                     && (expr.is_attribute_expr() || matches!(self.slot(expr), Slot::Called(_)))

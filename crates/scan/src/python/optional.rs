@@ -1,7 +1,6 @@
 //! Names whose import is allowed to fail: what stands in for them, and where the code insists on them after all.
 
 use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCall, Stmt, StmtClassDef, StmtFunctionDef, StmtTry, UnaryOp};
-
 use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
@@ -14,7 +13,7 @@ use super::truth::Truth;
 use crate::tables::{self, Status};
 
 impl<'a> Reader<'a> {
-    fn import_named(&self, name: &str) -> Option<&str> {
+    pub(super) fn import_named(&self, name: &str) -> Option<&str> {
         match &self.names.get(name)?.meaning {
             Meaning::Import(path) => Some(path),
             _ => None,

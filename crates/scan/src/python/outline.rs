@@ -67,6 +67,12 @@ pub enum Usage {
     Mention,
 }
 
+impl Usage {
+    pub fn is_import(self) -> bool {
+        matches!(self, Self::Import | Self::Demand)
+    }
+}
+
 /// A use of a name that comes from another module.
 #[derive(Debug, Clone, Copy)]
 pub struct Reference {

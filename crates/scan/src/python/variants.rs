@@ -54,9 +54,8 @@ impl<'a> Reader<'a> {
         if blocks.contains(&self.block) {
             return;
         }
-        let is_open = |arm: &Arm| arm.gate == Gate::Always && !arm.aborts && !arm.body.is_empty();
         if arms.len() == 2
-            && arms.iter().all(is_open)
+            && arms.iter().all(does_work)
             && arms[0].test.is_some_and(|it| self.asks_for_first_turn(it))
         {
             blocks.iter().for_each(|&arm| self.link(arm, Gate::Always));
@@ -139,7 +138,6 @@ impl<'a> Reader<'a> {
     /// An `else` that only prints a complaint leaves the run without the model that every other arm makes.
     pub(super) fn settle_complaint(&self, arms: &mut [Arm<'a>]) {
         let [makers @ .., last] = arms else { return };
-
         last.aborts |= makers.len() > 1
             && !last.body.is_empty()
             && last.body.iter().all(|it| self.is_message(it))
@@ -273,9 +271,13 @@ impl<'a> Reader<'a> {
     }
 }
 
+fn does_work(arm: &Arm) -> bool {
+    arm.gate == Gate::Always && !arm.aborts && !arm.body.is_empty()
+}
+
 /// If `usual` does work on the target, every run comes to it, and only some to `other`.
 fn leave_no_way_round(usual: &Arm, other: &mut Arm) {
-    if usual.gate == Gate::Always && !usual.aborts && !usual.body.is_empty() {
+    if does_work(usual) {
         other.gate = other.gate.max(Gate::Optional);
     }
 }

@@ -185,7 +185,7 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
 }
 
 fn stands_for_autocast(callee: &str) -> bool {
-    callee == "precision_scope" || callee != "autocast" && callee.starts_with("autocast_")
+    callee == "precision_scope" || callee.starts_with("autocast_")
 }
 
 /// `"cuda", index` as `pick(index)`.

@@ -285,7 +285,7 @@ fn note_extension(reader: &mut Reader, call: &ExprCall) {
         let name = call.arguments.find_argument_value("name", 0);
         let text = name.and_then(|name| reader.text_value(name)).map(str::to_owned);
         reader.outline.traits.computes_extension_name |= name.is_some() && text.is_none();
-        reader.outline.traits.names_cuda_source = mentions(reader.code(), &[".cu'", ".cu\""]);
+        reader.outline.traits.names_cuda_source = mentions(reader.code(), CU_ENDINGS);
         let package = keyword(call, "module").and_then(string).map(|module| format!("{module}."));
         let is_only_here = |name: &String| {
             reader.code().matches(&format!("{name}\"")).count()

@@ -70,14 +70,20 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
     let is_kept = matches!(name, "h5py.File" | "lmdb.open")
         && reader.assignment_of(call).is_some_and(|it| it.targets[0].is_attribute_expr());
-    let is_pickled = || reader.has_method("__getitem__") && !reader.has_method("__getstate__");
     if is_kept
-        && reader.function.is_some_and(|it| &it.name == "__init__" && !reader.text(it).contains(".close()"))
-        && is_pickled()
+        && makes_pickled_data_set(reader)
+        && reader.function.is_some_and(|it| !reader.text(it).contains(".close()"))
     {
         let hit = Hit::new(&STATE, call).detail("An open file cannot be pickled.");
         reader.report(hit.when(When::LoadersHaveWorkers));
     }
+}
+
+/// The `__init__` of a data set that goes to each worker with all that it keeps.
+fn makes_pickled_data_set(reader: &Reader) -> bool {
+    reader.function.is_some_and(|it| &it.name == "__init__")
+        && reader.has_method("__getitem__")
+        && !reader.has_method("__getstate__")
 }
 
 /// The key in `{"num_workers": 4}`.
@@ -123,9 +129,7 @@ pub fn lambda(reader: &mut Reader, expr: &Expr) {
                 && !is_inside("Sequential")
                 && (!is_own_layer() || is_inside("Compose"))
             || matches!(slot, Slot::Listed) && is_inside("Compose");
-    let is_kept = reader.function.is_some_and(|it| &it.name == "__init__")
-        && reader.has_method("__getitem__")
-        && !reader.has_method("__getstate__")
+    let is_kept = makes_pickled_data_set(reader)
         && reader.assignment_of(expr).is_some_and(|it| reader.text(&it.targets[0]).starts_with("self."));
     let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")
         && !syntax::has_unpacking(call) && keyword(call, "num_workers").is_none_or(is_off));

@@ -156,3 +156,16 @@ torch.from_numpy(grid(3)).float().to(device)
 torch.from_numpy(narrowed(3, True)).to(device)",
     );
 }
+
+#[test]
+fn data_of_unknown_type_is_narrowed_on_review() {
+    let moves = [
+        ("torch.from_numpy(a).to(device)", "pd.narrow(torch.from_numpy(a)).to(device)"),
+        (
+            "for batch in loader:\n    [x.to(device) for x in batch]",
+            "for batch in loader:\n    [pd.narrow(x).to(device) for x in batch]",
+        ),
+    ];
+    crate::patches::check(true, &moves);
+    crate::patches::check(false, &moves.map(|(before, _)| (before, before)));
+}

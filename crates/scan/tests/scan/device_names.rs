@@ -93,3 +93,15 @@ fn the_choices_of_an_option_are_not_rewritten() {
     check(&format!("{code}  # -> device-list"));
     check(&format!("{}  # -> cuda-device", code.replace("'cpu', ", "")));
 }
+
+#[test]
+fn a_device_under_the_key_cuda() {
+    crate::check_for(portproof_model::Target::Mps, "run.yml", "cuda: cuda:0 # -> cuda-device");
+}
+
+#[test]
+fn allowing_for_a_device_is_not_choosing_it() {
+    check(
+        "device = 'cuda' if torch.cuda.is_available() else 'cpu'  # -> cpu-fallback\nif 'mps' in device:\n    wait()",
+    );
+}

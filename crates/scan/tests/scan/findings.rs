@@ -403,3 +403,17 @@ fn ptx_ties_a_triton_kernel_to_nvidia() {
         check_for(Target::Rocm, "train.py", &kernel);
     }
 }
+
+#[test]
+fn what_may_matter_is_noted() {
+    let found = scan(&[(
+        "train.py",
+        "import torch\ntorch.sparse.mm(a, b)\na.to_sparse()\nload('lab/Net-7B-GPTQ')\nnp.bool\nGradScaler()\nsource = 'extern C __global__ void add(float *x, float *y) { x[0] += y[0]; }'",
+    )]);
+    let codes: Vec<&str> = found.findings.iter().map(|it| it.code.as_str()).collect();
+    assert_eq!(
+        codes,
+        ["sparse-tensor", "sparse-tensor", "cuda-feature", "removed-api", "mixed-precision", "cuda-source"]
+    );
+    assert_eq!(alarms(&found), [""; 0]);
+}

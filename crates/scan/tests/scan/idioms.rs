@@ -54,59 +54,6 @@ fn a_script_that_finds_mps_itself_may_still_leave_data_behind() {
 }
 
 #[test]
-fn a_count_of_no_gpus_starts_nothing_and_describes_nothing() {
-    check(
-        "def main():
-    n = torch.cuda.device_count()
-    torch.multiprocessing.spawn(work, nprocs=n)  # -> cuda-query
-    torch.multiprocessing.spawn(work, nprocs=max(1, n))
-    for rank in range(n):  # -> cuda-query
-        Process(target=work).start()
-    for i in range(n):
-        print(torch.cuda.get_device_properties(i))
-    assert n >= 1  # -> cuda-demanded",
-    );
-}
-
-#[test]
-fn a_model_that_is_not_wrapped_has_no_module() {
-    let wrap = "net = Net()\nif torch.cuda.is_available():\n    net = nn.DataParallel(net)";
-    check(&format!(
-        "{wrap}\nsave(net.module.state_dict())  # -> missing-wrapper\nnet.modules()\nother.module"
-    ));
-    check(&format!("{wrap}\nsave(net.module if is_parallel(net) else net)"));
-    check("net = nn.DataParallel(Net())\nsave(net.module)");
-    check(
-        "p.add_argument('--distributed', default=True)  # -> process-group\np.add_argument('--ddp', default=False)",
-    );
-}
-
-#[test]
-fn workers_get_neither_local_functions_nor_open_files_nor_the_main_guards_values() {
-    check(
-        "import h5py
-SIZE = 8
-class Data:
-    def __init__(self):
-        self.file = h5py.File(path)  # -> spawn-state
-        self.rows = h5py.File(path)['x'][:]
-    def __getitem__(self, i):
-        return load(args.root, SIZE)  # -> spawn-state
-def main():
-    def pad(rows): ...
-    DataLoader(Data(), num_workers=2, collate_fn=pad)  # -> spawn-lambda
-    DataLoader(Data(), collate_fn=pad)
-if __name__ == '__main__':
-    args = parse()
-    main()",
-    );
-    check(
-        "options = {'num_workers': 4}\nfor x in DataLoader(data, **options): ...  # -> spawn-unguarded-main",
-    );
-    check("options = {'num_workers': 4} if args.cuda else {}\nfor x in DataLoader(data, **options): ...");
-}
-
-#[test]
 fn float64_comes_about_without_being_named() {
     check(
         "torch.zeros(3, dtype=float, device=device)  # -> float64
@@ -369,24 +316,6 @@ fn a_command_may_ask_a_trainer_for_a_gpu() {
 }
 
 #[test]
-fn a_distributed_sampler_needs_a_group_that_the_target_starts() {
-    let code = "import os, torch\nSTART\ntorch.utils.data.DistributedSampler(rows)";
-    let start = "torch.distributed.init_process_group('gloo')";
-    check(&code.replace("START", start));
-    check(
-        &(code.replace("START", &format!("if 'RANK' in os.environ:\n    {start}")) + "  # -> process-group"),
-    );
-    check("import torch\nif args.split:\n    torch.utils.data.DistributedSampler(rows)");
-}
-
-#[test]
-fn a_forked_process_may_run_a_nested_function() {
-    check(
-        "def main():\n    def work(): ...\n    multiprocessing.get_context('fork').Process(target=work)\nimport multiprocessing",
-    );
-}
-
-#[test]
 fn slips_that_show_only_on_a_mac() {
     check(
         "import torch, multiprocessing
@@ -433,78 +362,7 @@ fn a_kernel_for_the_cpu_cannot_take_another_gpus_tensor() {
 }
 
 #[test]
-fn what_fails_after_a_test_that_has_nothing_to_do_with_it() {
-    check(
-        "import torch
-net = Net()
-if torch.cuda.is_available():
-    net = torch.nn.DataParallel(net)
-def save(net):
-    if args.save_every:
-        keep(net.module)  # -> missing-wrapper
-def save_either(net):
-    if args.several_gpus:
-        keep(net.module)
-args.nprocs = torch.cuda.device_count()  # -> cuda-query
-mean(loss, args.nprocs)",
-    );
-    check("import torch\nworld_size = torch.cuda.device_count()\nif world_size > 1:\n    spread()");
-}
-
-#[test]
-fn a_device_under_the_key_cuda() {
-    crate::check_for(portproof_model::Target::Mps, "run.yml", "cuda: cuda:0 # -> cuda-device");
-}
-
-#[test]
-fn allowing_for_a_device_is_not_choosing_it() {
-    check(
-        "device = 'cuda' if torch.cuda.is_available() else 'cpu'  # -> cpu-fallback\nif 'mps' in device:\n    wait()",
-    );
-}
-
-#[test]
 fn autocast_under_another_name() {
     check("with precision_scope('cuda'):  # -> cuda-amp\n    sample()");
     crate::patches::check(false, &[("precision_scope('cuda')", "precision_scope(pd.gpu_kind())")]);
-}
-
-#[test]
-fn data_of_unknown_type_is_narrowed_on_review() {
-    let moves = [
-        ("torch.from_numpy(a).to(device)", "pd.narrow(torch.from_numpy(a)).to(device)"),
-        (
-            "for batch in loader:\n    [x.to(device) for x in batch]",
-            "for batch in loader:\n    [pd.narrow(x).to(device) for x in batch]",
-        ),
-    ];
-    crate::patches::check(true, &moves);
-    crate::patches::check(false, &moves.map(|(before, _)| (before, before)));
-}
-
-#[test]
-fn what_may_matter_is_noted() {
-    let found = crate::scan(&[(
-        "train.py",
-        "import torch\ntorch.sparse.mm(a, b)\na.to_sparse()\nload('lab/Net-7B-GPTQ')\nnp.bool\nGradScaler()\nsource = 'extern C __global__ void add(float *x, float *y) { x[0] += y[0]; }'",
-    )]);
-    let codes: Vec<&str> = found.findings.iter().map(|it| it.code.as_str()).collect();
-    assert_eq!(
-        codes,
-        ["sparse-tensor", "sparse-tensor", "cuda-feature", "removed-api", "mixed-precision", "cuda-source"]
-    );
-    assert_eq!(crate::alarms(&found), [""; 0]);
-}
-
-#[test]
-fn several_processes_unless_an_option_says_otherwise() {
-    check(
-        "if 'WORLD_SIZE' in os.environ:\n    args.apex = int(os.environ['WORLD_SIZE']) > 1\nif args.apex:\n    x.cuda()  # -> cuda-transfer",
-    );
-    check(
-        "parser.add_argument('--disable_ddp', action='store_true')  # -> process-group\nfolder = here / 'cuda'\nbuild(folder)",
-    );
-    check(
-        "if int(os.environ.get('WORLD_SIZE', 1)) >= 1:\n    x.cuda()  # -> cuda-transfer\nif int(os.getenv('WORLD_SIZE', 1)) > 1:\n    x.cuda()",
-    );
 }

@@ -21,6 +21,7 @@ mod notebooks;
 mod optional;
 mod outdated;
 mod patches;
+mod processes;
 mod properties;
 mod reference;
 mod routes;
