@@ -206,7 +206,7 @@ impl<'a> Foreigners<'a> {
 
     /// `reference` is one of `outline`'s.
     pub fn hit(&self, foreign: Foreign, reference: &Reference, outline: &Outline) -> Option<Hit> {
-        // Of the other entries of a table, the import tells all.
+        // Of any other, the import tells all.
         if reference.usage == Usage::Offered && !matches!(foreign, Foreign::Stub(_)) {
             return None;
         }
@@ -289,12 +289,15 @@ impl<'a> Foreigners<'a> {
                 }
             }
         };
-        if reference.usage == Usage::Demand {
-            hit = hit.reason("The run stops here if its import has failed.");
-        }
-        if reference.usage == Usage::MaybeUse {
-            hit = hit.note_if(true);
-        }
+        hit = match reference.usage {
+            Usage::Demand => hit.reason("The run stops here if its import has failed."),
+            Usage::MaybeUse => hit.note_if(true),
+            Usage::Loose => {
+                let tie = hit.tie.min(Tie::Missing);
+                hit.tie(tie).reason("A run that calls this fails, and the scan cannot tell whether any does.")
+            }
+            _ => hit,
+        };
         hit.block = reference.block;
         hit.on(self.target)
     }

@@ -12,7 +12,7 @@ use super::foreign::{Foreign, Foreigners};
 use super::modules::{Modules, Resolved, Symbol};
 use crate::files::{Format, parent};
 use crate::hit::Hit;
-use crate::python::outline::{BlockId, Export, Gate, Reference, TOP, Usage};
+use crate::python::outline::{BlockId, Export, Gate, Outline, Reference, TOP, Usage};
 
 /// Stands for a module handed around whole, which may run any of its public definitions.
 pub const WHOLE: BlockId = BlockId::MAX;
@@ -86,20 +86,31 @@ impl Resolver<'_> {
         let mut foreign: Vec<Option<Option<Foreign>>> = vec![None; resolved.len()];
         for reference in &outline.references {
             let (path, resolved) = (reference.path as usize, &resolved[reference.path as usize]);
+            if reference.usage == Usage::Result {
+                found.crossings.extend(self.way_to_result(reference, &resolved.symbol));
+                continue;
+            }
             self.link(index, reference, resolved, &mut found);
             let is_first_hand = !reference.usage.is_import() || !resolved.is_reexport;
             if reference.usage != Usage::Mention && is_first_hand {
                 let foreign = *foreign[path].get_or_insert_with(|| self.foreigners.of(&resolved.symbol));
-                found.hits.extend(foreign.and_then(|it| self.foreigners.hit(it, reference, outline)));
+                let hit = |it| self.foreigners.hit(it, &weighed(reference, resolved, outline), outline);
+                found.hits.extend(foreign.and_then(hit));
             }
         }
         self.link_reexports(index, &mut found);
         found
     }
 
+    fn way_to_result(&self, reference: &Reference, function: &Symbol) -> Option<Crossing> {
+        let &Symbol::Definition(file, block) = function else { return None };
+        let to = self.files[file].outline.result_of(block)?;
+        Some(Crossing { from: reference.block, file, to, gate: Gate::Always, at: reference.range.start() })
+    }
+
     fn link(&self, index: usize, reference: &Reference, resolved: &Resolved, found: &mut Findings) {
-        let is_certain =
-            matches!(reference.usage, Usage::Import | Usage::Use | Usage::Offered | Usage::Demand);
+        let is_certain = !matches!(reference.usage, Usage::MaybeUse | Usage::Loose | Usage::Mention);
+        let is_by_name = matches!(reference.usage, Usage::Mention | Usage::Offered | Usage::Entry);
         let gate = if is_certain { Gate::Always } else { Gate::Optional };
         let mut cross = |file, to, gate| {
             found.crossings.push(Crossing {
@@ -110,12 +121,10 @@ impl Resolver<'_> {
                 at: reference.range.start(),
             });
         };
-        if matches!(reference.usage, Usage::Mention | Usage::Offered)
-            && matches!(resolved.symbol, Symbol::Absent { .. } | Symbol::Value)
-        {
+        if is_by_name && matches!(resolved.symbol, Symbol::Absent { .. } | Symbol::Value) {
             return;
         }
-        if matches!(reference.usage, Usage::Import | Usage::Mention | Usage::Offered | Usage::Demand) {
+        if is_by_name || reference.usage.is_import() {
             resolved.runs.iter().for_each(|&file| cross(file, TOP, gate));
         } else if let Some(&home) = resolved.runs.last().filter(|_| resolved.is_lazy) {
             cross(home, TOP, gate);
@@ -179,4 +188,15 @@ impl Resolver<'_> {
             at,
         }));
     }
+}
+
+/// A kernel in a table needs no alarm where its import has one. Another file's import may have been allowed to fail.
+fn weighed(reference: &Reference, resolved: &Resolved, outline: &Outline) -> Reference {
+    let may_be_missing = || resolved.is_reexport || outline.may_lack(&outline.paths[reference.path as usize]);
+    let usage = match reference.usage {
+        Usage::Entry if !may_be_missing() => Usage::Offered,
+        Usage::Loose if !may_be_missing() => Usage::MaybeUse,
+        usage => usage,
+    };
+    Reference { usage, ..*reference }
 }

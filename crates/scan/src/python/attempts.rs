@@ -3,7 +3,9 @@
 use portproof_model::scan::Impact;
 use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::visitor::Visitor;
-use ruff_python_ast::{ExceptHandler, ExceptHandlerExceptHandler, Expr, Stmt, StmtIf, StmtTry, StmtWith};
+use ruff_python_ast::{
+    ExceptHandler, ExceptHandlerExceptHandler, Expr, ExprCall, Stmt, StmtIf, StmtTry, StmtWith,
+};
 use ruff_text_size::Ranged;
 
 use super::Reader;
@@ -41,6 +43,10 @@ impl<'a> Reader<'a> {
         if gate == Gate::IfInstalled {
             self.note_optional_names(attempt);
             self.note_attempted_imports(attempt);
+            handlers(attempt).for_each(|handler| self.yield_to_star(&attempt.body, &handler.body));
+            if let Some(used) = self.result_given_by(attempt) {
+                self.within(used, |reader| reader.link(block, Gate::Always));
+            }
         }
         self.visit_body(&attempt.finalbody);
         // Only a run whose import worked goes on.
@@ -155,6 +161,7 @@ impl<'a> Reader<'a> {
         let as_arm = Arm { test: None, body: &attempt.body, gate: Gate::IfInstalled, aborts: false };
         match broad.or_else(|| asks_machine.then(of_missing_tool)?) {
             _ if only_complains && self.is_needed_by(&as_arm, rest) => Gate::Always,
+            _ if self.wraps_the_job(attempt) => Gate::Always,
             _ if others < attempt.body.len() && catches_import => Gate::IfInstalled,
             Some(_) if self.only_tries_cuda(&attempt.body) => Gate::Skipped,
             Some(handler)
@@ -173,6 +180,37 @@ impl<'a> Reader<'a> {
             }
             _ => Gate::Always,
         }
+    }
+
+    /// The attempt starts the run or calls its model, and the handlers only say that this failed.
+    fn wraps_the_job(&self, attempt: &StmtTry) -> bool {
+        let gives_no_result = |it: &Stmt| {
+            self.is_message(it)
+                || it.is_pass_stmt()
+                || it.is_return_stmt() && value_of(it).is_none_or(Expr::is_literal_expr)
+        };
+        // Beside an import of the kernel itself, a call of a model only tries that out.
+        let tries_kernel =
+            || {
+                attempt.body.iter().filter(|it| holds_import(it)).any(|import| {
+                    self.text(import).split_whitespace().any(|word| self.is_missing_module(word))
+                })
+            };
+        let is_job = |call: &ExprCall| match last_name(&call.func) {
+            Some("main") => true,
+            Some("train") if call.func.is_name_expr() => true,
+            Some("train" | "fit") => mentions(self.text(&*call.func), &["trainer"]),
+            Some("model" | "net") => !tries_kernel(),
+            _ => false,
+        };
+        handlers(attempt).flat_map(|it| &it.body).all(gives_no_result)
+            && attempt
+                .body
+                .iter()
+                .filter(|it| !it.is_return_stmt())
+                .filter_map(value_of)
+                .filter_map(Expr::as_call_expr)
+                .any(is_job)
     }
 
     /// Whether the handler, or the `rest` after one that does nothing, returns or assigns what the attempt would have.
@@ -248,7 +286,7 @@ impl<'a> Reader<'a> {
         self.aborts(handler) || matches!(handler, [Stmt::If(branch)] if usually_raises(branch))
     }
 
-    fn builds_extension(&self, statement: &Stmt) -> bool {
+    pub(super) fn builds_extension(&self, statement: &Stmt) -> bool {
         let call = value_of(statement).and_then(Expr::as_call_expr);
         call.and_then(|call| self.names.qualified(&call.func))
             .is_some_and(|name| name.contains("cpp_extension.") || name == "importlib.import_module")
@@ -326,7 +364,7 @@ impl<'a> Reader<'a> {
 }
 
 /// It gives `None`, `False` or 0 to each of its names.
-fn clears(statement: &Stmt) -> bool {
+pub(super) fn clears(statement: &Stmt) -> bool {
     value_of(statement).map(repeated).is_some_and(|all| !all.is_empty() && all.iter().all(is_off))
 }
 

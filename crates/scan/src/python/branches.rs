@@ -301,6 +301,10 @@ impl<'a> Reader<'a> {
             reader.within(blocks[0], |reader| reader.visit_expr(&choice.body));
             reader.within(blocks[1], |reader| reader.visit_expr(&choice.orelse));
         });
+        let filled = [&choice.orelse, &choice.body].iter().position(|other| other.is_none_literal_expr());
+        if let Some((assign, arm)) = self.assignment_of(expr).zip(filled) {
+            self.within(blocks[arm], |reader| reader.note_optional_member(&assign.targets[0]));
+        }
         if matches!(truth, Truth::Yes | Truth::No) {
             let (arms, index) = ([&*choice.body, &*choice.orelse], usize::from(truth == Truth::Yes));
             let opening = self.opening(&choice.test, truth == Truth::No);

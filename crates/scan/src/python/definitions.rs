@@ -101,6 +101,7 @@ impl<'a> Reader<'a> {
             None => {
                 self.bind(&function.name, Meaning::Definition(block));
                 match self.returned_truth(&function.body) {
+                    _ if self.note_getter(block, function) => {}
                     Truth::Unknown => drop(self.predicates.remove(function.name.as_str())),
                     truth => drop(self.predicates.insert(function.name.as_str(), truth)),
                 }

@@ -6,8 +6,8 @@ use ruff_text_size::Ranged;
 
 use super::Reader;
 use super::facts::Word;
+use super::lookups::is_partial;
 use super::names::{Meaning, is_common};
-use super::offers::is_partial;
 use super::outline::{Block, BlockId, Gate, Usage};
 use super::slot::Slot;
 use super::syntax::{elements, is_dotted_name, last_name, leading_text, method, root, string};
@@ -71,6 +71,7 @@ impl<'a> Reader<'a> {
         }
         self.outline.traits.runs_text |= self.text(&*call.func) == "exec";
         self.take_by_name(call);
+        self.note_fetch_of_result(expr, call, name.as_deref());
         if !self.optional_members.is_empty() {
             self.call_optional_member(call);
         }
@@ -136,21 +137,25 @@ impl<'a> Reader<'a> {
             self.pass_on_answer(expr);
         }
         rules::variable(self, expr, &first.id);
+        self.note_mention_of_result(expr);
         let binding = self
             .names
             .get(&first.id)
             .map(|binding| (binding.meaning.clone(), binding.is_certain_in(self.block)));
         let is_certain = |reader: &Self| {
             binding.as_ref().is_none_or(|(_, is_certain)| *is_certain)
-                && !reader.is_in_table()
-                && !reader.is_filed(expr, &first.id)
+                && !reader.is_stored(expr, &first.id)
                 && !reader.is_kept_for_a_test(expr, &first.id)
         };
         if let Some(name) = self.names.qualified(expr) {
             rules::name(self, expr, &name);
             if !is_common(&name) && !self.is_only_examined(expr) {
                 let name = rules::dependencies::part_used(self, expr, &name).unwrap_or(&name);
-                let usage = if is_certain(self) { Usage::Use } else { Usage::MaybeUse };
+                let usage = match () {
+                    () if is_certain(self) => Usage::Use,
+                    () if self.is_stored(expr, &first.id) && !self.is_optional_entry(expr) => Usage::Loose,
+                    () => Usage::MaybeUse,
+                };
                 self.refer(name, usage, expr.range());
                 if usage == Usage::Use
                     && self.names.optional.contains(first.id.as_str())
@@ -170,6 +175,9 @@ impl<'a> Reader<'a> {
         match &binding {
             Some((Meaning::Definition(block), _)) if !self.is_only_examined(expr) => {
                 let gate = match () {
+                    () if self.is_changing_table(expr, *block) || self.is_left_open(expr, *block) => {
+                        Gate::Optional
+                    }
                     () if is_certain(self) => Gate::Always,
                     () if self.is_optional_entry(expr) => Gate::IfInstalled,
                     () => Gate::Optional,
@@ -185,9 +193,7 @@ impl<'a> Reader<'a> {
             None if self.function.is_none() && self.parents.iter().any(|it| it.is_lambda_expr()) => {
                 self.named_early.push((self.block, &first.id));
             }
-            None if !self.outline.star_imports.is_empty() => {
-                self.refer(&format!("*.{}", first.id), Usage::Use, expr.range());
-            }
+            None if !self.outline.star_imports.is_empty() => self.starred_name(expr),
             _ => {
                 let attribute = expr.as_attribute_expr();
                 if let Some(block) = attribute.and_then(|own| self.own_method(&own.value, &own.attr)) {
@@ -212,7 +218,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Testing a name, as in `kernel is None` or `isinstance(x, Fused)`, does not run it.
-    fn is_only_examined(&self, expr: &Expr) -> bool {
+    pub(super) fn is_only_examined(&self, expr: &Expr) -> bool {
         let has_substitute = |chain: &ExprBoolOp| {
             chain.values[0].range() == expr.range() && self.names.optional.contains(self.text(expr))
         };
@@ -223,10 +229,11 @@ impl<'a> Reader<'a> {
                 .is_some_and(|it| it.is_unary_op_expr() || it.as_bool_op_expr().is_some_and(has_substitute))
     }
 
-    /// `table[key] = fused` enters a name whose import may have failed, and does not run it.
-    fn is_filed(&self, expr: &Expr, name: &str) -> bool {
-        self.assignment_of(expr).is_some_and(|it| it.targets[0].is_subscript_expr())
-            && self.names.optional.contains(name)
+    /// An entry of a table is not run there, nor is a name whose import may have failed in `table[key] = fused`.
+    fn is_stored(&self, expr: &Expr, name: &str) -> bool {
+        self.is_in_table()
+            || self.assignment_of(expr).is_some_and(|it| it.targets[0].is_subscript_expr())
+                && self.names.optional.contains(name)
     }
 
     fn is_optional_entry(&self, value: &Expr) -> bool {

@@ -1,18 +1,13 @@
-//! Places where a word chooses between alternatives: a ladder of comparisons, or a dictionary.
+//! Places where a word chooses between alternatives, as in a ladder of comparisons.
 
-use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCall, ExprSubscript, Keyword};
-use ruff_text_size::Ranged;
+use ruff_python_ast::{BoolOp, CmpOp, Expr};
 
 use super::Reader;
-use super::names::{Meaning, is_common};
-use super::outline::{Block, BlockId, Gate, Offer, Usage};
-use super::syntax::{after_each, elements, is_dotted_name, last_name, method, string};
+use super::outline::{BlockId, Offer};
+use super::syntax::{elements, last_name, method, string};
 use crate::choices::is_choosing;
 
 pub const KERNEL_WORDS: &[&str] = &["cuda", "cupy", "flash", "fused", "triton", "xformers", "apex", "native"];
-
-/// The words and values of a dictionary, written with braces or as `dict(…)`.
-type Entries<'a> = Vec<(&'a str, &'a Expr)>;
 
 impl<'a> Reader<'a> {
     /// `arms` are the tests of an `if` with their blocks, less those that the target cannot finish. An `else` has no test.
@@ -78,123 +73,6 @@ impl<'a> Reader<'a> {
             _ => false,
         }
     }
-
-    /// `{…}[word]`, or `METHODS[word].config.build`, which takes that member of whichever module is chosen.
-    pub(super) fn look_up(&mut self, item: &'a ExprSubscript) {
-        self.note_fetch(&item.value, &item.slice, item.ctx.is_store());
-        let named = || self.tables.get(&self.definition_named(&item.value)?).copied();
-        let Some(table) = item.value.is_dict_expr().then_some(&*item.value).or_else(named) else { return };
-        let members = self.parents.iter().rev().map_while(|parent| parent.as_attribute_expr());
-        let member: String = members.map(|it| format!(".{}", it.attr)).collect();
-        if item.value.is_dict_expr() || !member.is_empty() {
-            self.table(table, &member).into_iter().for_each(|lookup| self.link(lookup, Gate::Always));
-        }
-    }
-
-    /// Most calls of `dict` only gather arguments. One is a table if a word picks from it.
-    pub(super) fn note_called_table(&mut self, expr: &Expr, call: &ExprCall) {
-        let is_option = |it: &Keyword| {
-            parts(&it.value).next().is_some_and(|it| !it.is_string_literal_expr() && self.leads_on(it))
-        };
-        if self.text(&*call.func) != "dict"
-            || call.arguments.keywords.len() < 2
-            || !call.arguments.keywords.iter().all(is_option)
-        {
-            return;
-        }
-        let is_picked = |rest: &str| {
-            rest.strip_prefix('[')
-                .or(rest.strip_prefix(".get("))
-                .is_some_and(|key| !key.starts_with(['"', '\'']))
-        };
-        let variable = self.assignment_of(expr).map(|it| self.text(&it.targets[0]));
-        if self.is_handed_over_as_choices(expr)
-            || variable.is_some_and(|name| after_each(self.code(), name).any(is_picked))
-        {
-            self.called_tables.insert(expr.range());
-        }
-    }
-
-    fn is_handed_over_as_choices(&self, table: &Expr) -> bool {
-        matches!(self.slot(table).label(), Some("classes" | "choices"))
-    }
-
-    pub(super) fn may_be_table(&self, expr: &Expr) -> bool {
-        expr.is_dict_expr() || expr.is_call_expr() && self.called_tables.contains(&expr.range())
-    }
-
-    /// Those of a dictionary of classes, functions or dotted names.
-    fn entries(&self, table: &'a Expr) -> Option<Entries<'a>> {
-        let leads_on = |value: &Expr| parts(value).any(|part| self.leads_on(part));
-        match table {
-            Expr::Dict(table) if table.iter_values().any(leads_on) => {
-                table.iter().map(|item| Some((string(item.key.as_ref()?)?, &item.value))).collect()
-            }
-            Expr::Call(call) if self.called_tables.contains(&table.range()) => {
-                call.arguments.keywords.iter().map(|it| Some((it.arg.as_deref()?, &it.value))).collect()
-            }
-            _ => None,
-        }
-    }
-
-    /// The block for one look-up in `table`, if it has such entries.
-    pub(super) fn table(&mut self, table: &'a Expr, member: &str) -> Option<BlockId> {
-        let entries = self.entries(table)?;
-        let choice = self.new_block(Block { is_choice: true, ..Block::default() });
-        let lookup = self.new_block(Block::default());
-        self.within(lookup, |reader| reader.link(choice, Gate::Always));
-        self.within(choice, |reader| {
-            let arms = reader.arms_for(entries, member, Gate::Always);
-            reader.offer(Offer { from: lookup, arms, ..Offer::default() });
-        });
-        self.tables.insert(lookup, table);
-        Some(lookup)
-    }
-
-    /// A table that is stored in an object or handed over as choices is looked up out of sight, by the code that it stands in.
-    pub(super) fn note_stored_table(&mut self, table: &'a Expr) {
-        let is_stored = match self.parents.last() {
-            Some(_) => self.is_handed_over_as_choices(table),
-            None => self.assignment_of(table).is_some_and(|it| it.targets[0].is_attribute_expr()),
-        };
-        if let Some(entries) = is_stored.then(|| self.entries(table)).flatten() {
-            let arms = self.arms_for(entries, "", Gate::Optional);
-            self.offer(Offer { from: self.block, arms, ..Offer::default() });
-        }
-    }
-
-    pub(super) fn arms_for(&mut self, entries: Entries, member: &str, gate: Gate) -> Vec<(String, BlockId)> {
-        let arm_for = |(word, value): (&str, &Expr)| {
-            let arm = self.new_block(Block::default());
-            self.locate(arm, value);
-            self.link(arm, if self.names.is_optional_variant(word) { Gate::IfInstalled } else { gate });
-            self.within(arm, |reader| parts(value).for_each(|part| reader.follow(part, member)));
-            (word.to_lowercase(), arm)
-        };
-        entries.into_iter().map(arm_for).collect()
-    }
-
-    pub(super) fn leads_on(&self, part: &Expr) -> bool {
-        string(part).is_some_and(is_dotted_name)
-            || self.definition_named(part).is_some()
-            || self.names.qualified(part).is_some_and(|name| !is_common(&name))
-    }
-
-    fn follow(&mut self, part: &Expr, member: &str) {
-        match (self.definition_named(part), self.names.qualified(part), string(part)) {
-            (Some(block), ..) => self.link(block, Gate::Always),
-            (_, Some(name), _) => self.refer(&(name + member), Usage::Offered, part.range()),
-            (_, _, Some(name)) if is_dotted_name(name) => self.refer(name, Usage::Offered, part.range()),
-            _ => {}
-        }
-    }
-
-    pub(super) fn definition_named(&self, name: &Expr) -> Option<BlockId> {
-        match self.names.get(&name.as_name_expr()?.id)?.meaning {
-            Meaning::Definition(block) => Some(block),
-            _ => None,
-        }
-    }
 }
 
 /// The setting and the words of `kind == "a"`, `kind in ("a", "b")`, `"a" in kind` or `kind.startswith("a")`.
@@ -214,19 +92,6 @@ pub(super) fn compared_with_words(test: &Expr) -> Option<(&Expr, Vec<&str>)> {
     let values = elements(values).unwrap_or(std::slice::from_ref(values));
     let words: Vec<&str> = values.iter().filter_map(string).collect();
     (!words.is_empty()).then_some((setting, words))
-}
-
-/// What an entry stands for: itself, the members of a tuple, or all that `partial` is given.
-fn parts(entry: &Expr) -> impl Iterator<Item = &Expr> {
-    let (listed, named) = match entry.as_call_expr().filter(|_| is_partial(entry)) {
-        Some(call) => (&call.arguments.args[..], &call.arguments.keywords[..]),
-        None => (elements(entry).unwrap_or(std::slice::from_ref(entry)), &[][..]),
-    };
-    listed.iter().chain(named.iter().map(|it| &it.value))
-}
-
-pub(super) fn is_partial(entry: &Expr) -> bool {
-    entry.as_call_expr().is_some_and(|call| last_name(&call.func) == Some("partial"))
 }
 
 /// The `model` of `args.model` or `args.model.lower()`. A `name` or `type` could be that of anything.

@@ -22,10 +22,12 @@ impl<'a> Reader<'a> {
 
     /// What it stands for has work to do, and cannot be had on the target.
     pub(super) fn is_missing_kernel(&self, name: &str) -> bool {
-        self.import_named(name).is_some_and(|path| {
-            let package = tables::package_of_module(path);
-            package.map_or(path.contains("_cuda"), |it| it.status(self.target) == Status::Unavailable)
-        })
+        self.import_named(name).is_some_and(|path| self.is_missing_module(path))
+    }
+
+    pub(super) fn is_missing_module(&self, path: &str) -> bool {
+        let package = tables::package_of_module(path);
+        package.map_or(path.contains("_cuda"), |it| it.status(self.target) == Status::Unavailable)
     }
 
     /// A kernel, as opposed to what only patches, marks or sets up, and can be left out.
@@ -124,8 +126,10 @@ impl<'a> Reader<'a> {
 
     /// The run ends unless `test` comes out as `wanted`.
     pub(super) fn require_import(&mut self, test: &Expr, wanted: bool) {
+        if wanted {
+            self.require_result(test);
+        }
         match test {
-            _ if self.attempted.is_empty() => {}
             Expr::UnaryOp(negated) if negated.op == UnaryOp::Not => {
                 self.require_import(&negated.operand, !wanted)
             }

@@ -59,10 +59,16 @@ pub enum Usage {
     Use,
     /// The run stops unless this import, which was allowed to fail, has worked.
     Demand,
-    /// A use that may not happen, such as an entry in a table of models.
+    /// A use that may not happen, as of a name that another arm binds to something else.
     MaybeUse,
+    /// One that cannot be followed to a call, such as an entry in a table of models.
+    Loose,
     /// What an entry of a table stands for, in the block that runs when that entry is looked up.
+    Entry,
+    /// A use that loads the module too, as where a word names it.
     Offered,
+    /// A use of what this function returns. It counts only if that is a getter.
+    Result,
     /// A string that reads like a dotted name. It counts only if the project defines that name.
     Mention,
 }
@@ -207,6 +213,8 @@ pub struct Outline {
     pub keywords: Vec<(BlockId, Word)>,
     /// The functions that are handed to TorchScript.
     pub scripted: Vec<BlockId>,
+    /// The functions that return what an optional import gave, each with the block for a use of that.
+    pub getters: Vec<(BlockId, BlockId)>,
     pub references: Vec<Reference>,
     /// Dotted names. Leading dots are those of a relative import; `*.x` came from a star import.
     pub paths: Vec<String>,
@@ -279,6 +287,17 @@ impl Outline {
     /// The method, or else the class or function, that holds this place.
     pub fn definition_around(&self, at: TextSize) -> Option<&Definition> {
         self.definitions.iter().rfind(|it| it.at <= at && at < it.end)
+    }
+
+    pub fn result_of(&self, function: BlockId) -> Option<BlockId> {
+        self.getters.iter().find(|(getter, _)| *getter == function).map(|(_, used)| *used)
+    }
+
+    /// Whether the import that `path` comes from is made only where it works, or only on CUDA.
+    pub fn may_lack(&self, path: &str) -> bool {
+        let imports = self.references.iter().filter(|it| it.usage == Usage::Import);
+        let mut sources = imports.filter(|it| path.starts_with(&self.paths[it.path as usize]));
+        sources.any(|it| self.blocks[it.block as usize].is_gated)
     }
 
     /// The classes and functions that are no methods.

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batches::{Field, WideParts};
 use super::facts::{Fact, Word};
+use super::getters::Getters;
 use super::guards::Opening;
 use super::names::{Meaning, Names, is_common};
 use super::outline::{Block, BlockId, Export, Gate, Link, Outline, Reference, TOP, Usage};
@@ -71,6 +72,10 @@ pub struct Reader<'a> {
     pub(super) replaced_parts: Vec<Field>,
     /// The dictionaries of classes, functions or modules, by the block for a look-up in each.
     pub(super) tables: FxHashMap<BlockId, &'a Expr>,
+    /// Those of them whose entries some code replaces.
+    pub(super) changed_tables: FxHashSet<BlockId>,
+    /// What an assignment such as `TABLE["word"] = scan` stores, by the text of its target, if that is certain.
+    pub(super) filed: FxHashMap<&'a str, Option<&'a Expr>>,
     /// The calls of `dict` that make such a dictionary.
     pub(super) called_tables: FxHashSet<TextRange>,
     /// The functions defined so far, each with the name that it is called by.
@@ -91,6 +96,9 @@ pub struct Reader<'a> {
     pub(super) attempted: FxHashMap<&'a str, Vec<String>>,
     /// The attributes of each class that only a gated arm fills, with that arm.
     pub(super) optional_members: FxHashMap<(BlockId, &'a str), BlockId>,
+    pub(super) getters: Getters<'a>,
+    /// The module of kernels whose star import is allowed to fail.
+    pub(super) starred_kernel: Option<String>,
     /// The names in capitals that the top of the file gives a literal, once.
     pub(super) constants: FxHashMap<&'a str, Scalar>,
     path_numbers: FxHashMap<String, u32>,
@@ -130,6 +138,8 @@ impl<'a> Reader<'a> {
             samples: FxHashMap::default(),
             replaced_parts: Vec::new(),
             tables: FxHashMap::default(),
+            changed_tables: FxHashSet::default(),
+            filed: FxHashMap::default(),
             called_tables: FxHashSet::default(),
             signatures: Vec::new(),
             has_loaded_batch: false,
@@ -140,6 +150,8 @@ impl<'a> Reader<'a> {
             escapes: Vec::new(),
             attempted: FxHashMap::default(),
             optional_members: FxHashMap::default(),
+            getters: Getters::default(),
+            starred_kernel: None,
             constants: FxHashMap::default(),
             path_numbers: FxHashMap::default(),
             option_defaults: FxHashMap::default(),
@@ -160,6 +172,7 @@ impl<'a> Reader<'a> {
             self.function_body(deferred.statement, deferred.function);
         }
         self.block = TOP;
+        self.link_results();
     }
 
     pub(super) fn finish(mut self) -> (Outline, Vec<Hit>) {

@@ -59,6 +59,8 @@ impl<'a> Reader<'a> {
                 rules::batches::sample(self, parts.unwrap_or_default());
                 walk_stmt(self, statement);
             }
+            // A getter's result is used by its callers.
+            Stmt::Return(_) if self.result_given_by(statement).is_some() => {}
             Stmt::Expr(work) => {
                 self.visit_expr(&work.value);
                 if work.value.as_call_expr().is_some_and(|it| last_name(&it.func) == Some("importorskip")) {
@@ -155,6 +157,9 @@ impl<'a> Reader<'a> {
                     // Its uses cannot be told from other names.
                     self.refer(&module, Usage::Use, import.range());
                 }
+                if self.current().is_gated && self.is_missing_module(&module) {
+                    self.starred_kernel = Some(module.clone());
+                }
                 self.constants.clear();
                 self.outline.star_imports.push(module.clone());
             } else {
@@ -181,6 +186,7 @@ impl<'a> Reader<'a> {
         {
             return self.bind(&name.id, Meaning::Definition(block));
         }
+        targets.iter().for_each(|target| self.note_other_value(target, value));
         self.visit_expr(value);
         if self.optional_import(targets, value).is_some() {
             return;
@@ -203,6 +209,7 @@ impl<'a> Reader<'a> {
             rules::assignment(self, target, value);
             self.note_constant(target, value);
             self.note_optional_member(target);
+            self.note_filed(target, value);
             self.note_node_default(target, value);
             self.note_sign_of_import(target, value);
             let assigned = self.assigned(target, value);

@@ -378,8 +378,10 @@ fn a_table_of_extensions_that_only_raise_offers_no_way_out() {
 #[test]
 fn entering_an_optional_kernel_in_a_table_does_not_run_it() {
     let attempt = "try:\n    from scan_cuda import fused\nexcept ImportError:\n    fused = None";
-    crate::check(&format!("{attempt}\nbackends['fast'] = fused"));
-    crate::check(&format!("{attempt}\nresults['fast'] = fused(x)  # -> kernel-call"));
+    let route = |line| crate::scan(&[("train.py", &format!("import torch\n{attempt}\n{line}\nrun()"))]).route;
+    assert_eq!(route("backends['fast'] = fused"), PortableWithChanges);
+    assert_eq!(route("results['fast'] = fused(x)"), CudaRequired);
+    crate::check(&format!("{attempt}\nif fused is not None:\n    backends['fast'] = fused"));
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod findings;
 mod forks;
 mod handovers;
 mod harmless;
+mod held;
 mod idioms;
 mod idle;
 mod inheritance;

@@ -147,3 +147,20 @@ fn a_class_whose_module_and_name_a_setting_fills() {
     assert!(needs_cuda_with(&[("KIND", "scan")], files));
     assert!(!needs_cuda_with(&[("KIND", "plain")], files));
 }
+
+#[test]
+fn a_handler_that_only_reports_the_failure_of_the_run() {
+    let files: Files = &[
+        ("net.py", "import tinycudann\ndef main(): ...\ndef draw(): ..."),
+        (
+            "train.py",
+            "import torch\ntry:\n    from net import *\n    WORK\nexcept Exception as error:\n    HANDLER\nsave()",
+        ),
+    ];
+    let needs = |work, handler| needs_cuda_with(&[("WORK", work), ("HANDLER", handler)], files);
+    assert!(needs("main()", "print(error)"));
+    assert!(needs("y = model(x)", "logger.exception(error)"));
+    assert!(!needs("main()", "run_plainly()"));
+    assert!(!needs("draw()", "print(error)"));
+    assert!(!needs("import flash_attn; model(x)", "print(error)"));
+}
