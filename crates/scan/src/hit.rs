@@ -10,8 +10,6 @@ use crate::python::outline::BlockId;
 use crate::rules::Rule;
 use crate::tables::Package;
 
-pub const HARMLESS_IMPORT: &str = "The import itself is harmless.";
-
 #[derive(Debug, Clone)]
 pub struct Hit {
     pub rule: &'static Rule,
@@ -32,6 +30,8 @@ pub struct Hit {
     pub pins: Option<&'static Package>,
     /// It is a test for CUDA whose answer goes into a switch such as `args.cuda`.
     pub sets_switch: bool,
+    /// Such as that of the function which compiles extensions. Its calls have hits of their own.
+    pub is_only_an_import: bool,
     /// Set by a rule that knows better than its own table of impacts.
     chosen_impact: Option<Impact>,
 }
@@ -119,6 +119,7 @@ impl Hit {
             edits_for_any_class: Vec::new(),
             pins: None,
             sets_switch: false,
+            is_only_an_import: false,
             chosen_impact: None,
         }
     }
@@ -135,9 +136,8 @@ impl Hit {
         self.rule.code == rule.code
     }
 
-    /// Such as that of the function which compiles extensions. Its calls have hits of their own.
-    pub fn is_only_an_import(&self) -> bool {
-        self.detail.as_deref() == Some(HARMLESS_IMPORT)
+    pub fn harmless_import(self) -> Self {
+        Self { is_only_an_import: true, ..self.impact(Impact::Note).detail("The import itself is harmless.") }
     }
 
     pub fn impact(self, impact: Impact) -> Self {

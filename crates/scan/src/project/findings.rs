@@ -129,7 +129,7 @@ impl Project {
         let uses = [&kernels::EXTENSION_IMPORT, &kernels::CALL, &kernels::RUN_TIME_BUILD];
         let is_use = |placed: &&Placed| {
             uses.iter().any(|rule| placed.hit.is(rule))
-                && !placed.hit.is_only_an_import()
+                && !placed.hit.is_only_an_import
                 && !self.files[placed.file].is_test()
         };
         if placed.iter().filter(is_use).map(|placed| placed.impact).min() == Some(Impact::Guarded) {

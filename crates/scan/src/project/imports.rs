@@ -50,6 +50,7 @@ impl Imports {
             files,
             modules: Modules::new(folder, files),
             foreigners: Foreigners::new(files, target),
+            looks_up_modules: files.iter().any(|it| it.outline.traits.looks_up_modules),
         };
         let found: Vec<Findings> = (0..files.len()).into_par_iter().map(|file| resolver.file(file)).collect();
         let count = files.len();
@@ -75,6 +76,8 @@ struct Resolver<'a> {
     files: &'a [File],
     modules: Modules<'a>,
     foreigners: Foreigners<'a>,
+    /// Some file picks one of the imported modules by a setting.
+    looks_up_modules: bool,
 }
 
 impl Resolver<'_> {
@@ -172,6 +175,7 @@ impl Resolver<'_> {
         let imported = file.outline.exports.values().filter_map(|export| match export {
             Export::Import(path) => match self.modules.resolve(index, path).symbol {
                 Symbol::Definition(file, block) => Some((file, block)),
+                Symbol::Module(file) if self.looks_up_modules => Some((file, WHOLE)),
                 _ => None,
             },
             _ => None,

@@ -25,6 +25,7 @@ mod overridden;
 mod pairs;
 mod patterns;
 mod plugins;
+mod processes;
 mod reach;
 mod readme;
 mod registries;
@@ -108,19 +109,25 @@ impl Project {
         invocations::complete(&folder, &mut files, &mut readme);
         plugins::mark(&mut files, &readme);
         declared::mark(&mut files, &mut readme);
-        let runs = runs::runs(&files, &readme);
-        let plain = Graph::new(&files, &imports, &runs);
-        let (graph, unchosen) =
-            match plain.with_choices(&files, |it| chosen::needy_choices(&files, it, &runs)) {
-                Cow::Owned(graph) => (graph, Some(plain)),
-                Cow::Borrowed(_) => (plain, None),
-            };
-        fixes::adjust(&mut files, &graph);
+        let (graph, unchosen) = (Graph::default(), None);
         let mut project = Self { folder, target, files, imports, graph, unchosen, readme, gaps, skipped };
+        project.open_process_switches();
+        project.make_graphs();
+        fixes::adjust(&mut project.files, &project.graph);
         project.settle_pairs();
         project.settle_defaults();
         project.settle_idle();
         Ok(project)
+    }
+
+    fn make_graphs(&mut self) {
+        let (files, runs) = (&self.files, runs::runs(&self.files, &self.readme));
+        let plain = Graph::new(files, &self.imports, &runs);
+        (self.graph, self.unchosen) =
+            match plain.with_choices(files, |it| chosen::needy_choices(files, it, &runs)) {
+                Cow::Owned(graph) => (graph, Some(plain)),
+                Cow::Borrowed(_) => (plain, None),
+            };
     }
 
     /// What holds whatever the settings choose.

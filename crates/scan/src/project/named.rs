@@ -84,14 +84,16 @@ impl<'a> Names<'a> {
                 .filter(|it| !it.is_empty())
                 .collect(),
         };
+        let by_eval = files.iter().any(|it| it.outline.traits.looks_up_modules);
         for (index, file) in
             files.iter().enumerate().filter(|(_, it)| it.format == Format::Python && !it.is_test())
         {
             let module = file.module();
             names.modules.entry(file_name(module)).or_default().push(index);
-            // A module that is handed around whole, as in a table of models, is picked by its name too.
+            // A module that is handed around whole, as in a table of models, is picked by its name too. `eval` may pick
+            // any that is imported.
             let is_loaded = names.folders.iter().any(|folder| parent(module).ends_with(folder))
-                || graph.is_used[graph.node(index, WHOLE)] && is_model(file);
+                || graph.is_used[graph.node(index, if by_eval { TOP } else { WHOLE })] && is_model(file);
             if is_loaded && may_hold_model(module) {
                 let name = file_name(module).to_lowercase();
                 let word = ROLES.iter().find_map(|role| name.strip_suffix(role)).map(str::to_owned);

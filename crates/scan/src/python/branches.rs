@@ -8,7 +8,7 @@ use super::endings::leaves;
 use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
 use super::syntax::{device_kind, has_word, last_name, string};
-use super::truth::Truth;
+use super::truth::{Truth, is_about_processes};
 use super::value::Value;
 use crate::rules::{self, fallbacks::Sides};
 
@@ -134,6 +134,7 @@ impl<'a> Reader<'a> {
         if arms.len() == 2 {
             self.note_state(&branch.test, &blocks);
         }
+        self.note_process_switch(&branch.test, &blocks);
         let usable = arms.iter().zip(&blocks).filter(|(arm, _)| !arm.aborts && arm.gate == Gate::Always);
         self.note_ladder(usable.map(|(arm, &block)| (arm.test, block)));
         self.note_certain_arms(&arms, &blocks);
@@ -238,6 +239,28 @@ impl<'a> Reader<'a> {
         self.outline.blocks[training as usize].is_for_training |= training != self.block;
     }
 
+    /// `if distributed:` is taken to be off, but a parameter of that name may turn out to be on.
+    fn note_process_switch(&mut self, test: &Expr, arms: &[BlockId]) {
+        let (switch, arm) = match (test, arms) {
+            (Expr::UnaryOp(negated), [_, other]) => (&*negated.operand, *other),
+            (_, [first, ..]) => (test, *first),
+            _ => return,
+        };
+        let is_parameter = |name: &str| match (switch, self.function) {
+            (Expr::Name(_), Some(function)) => {
+                function.parameters.includes(name) && (self.class.is_none() || &function.name == "__init__")
+            }
+            (Expr::Attribute(member), _) => self.text(&*member.value) == "self",
+            _ => false,
+        };
+        let name =
+            last_name(switch).filter(|it| self.outline.blocks[arm as usize].is_gated && is_parameter(it));
+        let name = name.map(str::to_ascii_lowercase).filter(|it| it.split('_').any(is_about_processes));
+        if self.value(switch) == Value::Unknown && self.truth(switch) == Truth::No {
+            self.outline.behind_switches.extend(name.map(|name| (arm, name)));
+        }
+    }
+
     /// A flag of the function or its object, such as `self.training`, that is not named like a switch.
     fn is_state(&self, test: &Expr) -> bool {
         let flag = match test {
@@ -294,6 +317,7 @@ impl<'a> Reader<'a> {
         let mut ladder = Ladder::default();
         let blocks = self.alternatives(&[ladder.step(truth), ladder.step(Truth::Yes)]);
         self.note_state(&choice.test, &blocks);
+        self.note_process_switch(&choice.test, &blocks);
         blocks.iter().for_each(|&block| self.locate(block, &*choice.test));
         self.outline.blocks[blocks[1] as usize].is_else |= blocks[1] != self.block;
         self.beneath(expr, |reader| {

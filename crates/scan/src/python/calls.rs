@@ -97,7 +97,12 @@ impl Signature {
     }
 
     pub fn takes(&self, name: &str) -> bool {
-        self.parameters.iter().any(|(it, _)| it == name)
+        self.default_of(name).is_some()
+    }
+
+    /// Unknown for a parameter without one, and nothing if there is no such parameter.
+    pub fn default_of(&self, name: &str) -> Option<&Scalar> {
+        self.parameters.iter().find(|(it, _)| it == name).map(|(_, default)| default)
     }
 
     /// Whether `call` gives a value to the parameter whose default stands at `at`.

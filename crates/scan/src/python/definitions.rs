@@ -1,8 +1,9 @@
 //! Walks functions and classes, each of which becomes a block.
 
+use ruff_python_ast::helpers::any_over_body;
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{Decorator, Expr, Identifier, Stmt, StmtClassDef, StmtFunctionDef};
-use ruff_text_size::Ranged;
+use ruff_text_size::{Ranged, TextRange};
 
 use super::Reader;
 use super::branches::value_of;
@@ -12,7 +13,7 @@ use super::optional::does_nothing;
 use super::outline::{Block, BlockId, Definition, Gate, MAIN};
 use super::reader::Deferred;
 use super::registries::key_in;
-use super::syntax::{last_name, mentions, root, string};
+use super::syntax::{after_each, last_name, mentions, root, string};
 use super::truth::Truth;
 use super::value::Value;
 use crate::rules;
@@ -56,10 +57,20 @@ impl<'a> Reader<'a> {
         block
     }
 
+    /// `forward = mix` in the body of a class makes a method that calls the other.
+    pub(super) fn note_method_alias(&mut self, target: &'a Expr, value: &Expr) {
+        let Some(class) = self.class.filter(|it| *it == self.block && self.class_depth == 1) else { return };
+        if let Some((name, &method)) = target.as_name_expr().zip(self.methods.get(&(class, self.text(value))))
+        {
+            let alias = self.define(&Identifier::new(name.id.clone(), name.range), &[]);
+            self.methods.insert((class, &name.id), alias);
+            self.within(alias, |reader| reader.link(method, Gate::Always));
+        }
+    }
+
     pub(super) fn function_definition(&mut self, statement: &'a Stmt, function: &'a StmtFunctionDef) {
         if self.function.is_some() {
-            self.bind(&function.name, Meaning::Value(Value::LocalFunction));
-            return self.function_body(statement, function);
+            return self.nested_function(statement, function);
         }
         let class = self.class.filter(|_| &function.name == "__init__");
         let class = class.and_then(|class| self.outline.definitions.iter().rfind(|it| it.block == class));
@@ -108,6 +119,27 @@ impl<'a> Reader<'a> {
             }
         }
         self.deferred.push(Deferred { statement, function, block, class: self.class });
+    }
+
+    /// It counts as a part of the function around it, unless it names a kernel that may be missing.
+    fn nested_function(&mut self, statement: &'a Stmt, function: &'a StmtFunctionDef) {
+        let is_named_above = || {
+            let start = self.function.map(Ranged::start).unwrap_or_default();
+            after_each(self.text(TextRange::new(start, statement.start())), &function.name).next().is_some()
+        };
+        let is_apart = !self.names.optional.is_empty()
+            && self.class_depth == 0
+            && function.decorator_list.is_empty()
+            && any_over_body(&function.body, |it: &Expr| self.is_optional_kernel(it))
+            && !is_named_above();
+        if !is_apart {
+            self.bind(&function.name, Meaning::Value(Value::LocalFunction));
+            return self.function_body(statement, function);
+        }
+        let block = self.new_block(Block { is_gated: self.current().is_gated, ..Block::default() });
+        self.link(block, Gate::IfInstalled);
+        self.bind(&function.name, Meaning::Definition(block));
+        self.within(block, |reader| reader.function_body(statement, function));
     }
 
     /// It does nothing, where the function of that name in another arm returns what a kernel computes.

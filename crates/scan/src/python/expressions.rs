@@ -95,11 +95,14 @@ impl<'a> Reader<'a> {
 
     /// `getattr(module, "run")` is `module.run`. With a default, it is a test for it.
     fn take_by_name(&mut self, call: &ExprCall) {
-        if let (Expr::Name(function), [owner @ Expr::Name(name), member]) =
-            (&*call.func, &*call.arguments.args)
-            && function.id == "getattr"
-            && let Some((module, member)) = self.names.qualified(owner).zip(string(member))
-        {
+        let (Expr::Name(function), [owner @ Expr::Name(name), member]) = (&*call.func, &*call.arguments.args)
+        else {
+            return;
+        };
+        let Some(member) = string(member).filter(|_| function.id == "getattr") else { return };
+        if let Some(method) = self.own_method(owner, member) {
+            self.link(method, Gate::Always);
+        } else if let Some(module) = self.names.qualified(owner) {
             match self.names.get(&name.id).is_some_and(|it| !it.is_certain_in(self.block)) {
                 true => self.use_variants(&name.id, &format!(".{member}"), call.range()),
                 false => self.refer(&format!("{module}.{member}"), Usage::Offered, call.range()),
@@ -166,8 +169,7 @@ impl<'a> Reader<'a> {
                     self.refer(name, Usage::Offered, expr.range());
                 }
                 if binding.as_ref().is_some_and(|(_, is_certain)| !is_certain) && !self.is_in_table() {
-                    let member = self.text(expr).find('.').map_or("", |dot| &self.text(expr)[dot..]);
-                    self.use_variants(&first.id, member, expr.range());
+                    self.use_variants(&first.id, self.member_in(expr), expr.range());
                 }
             }
             return;
@@ -185,6 +187,8 @@ impl<'a> Reader<'a> {
                 self.link(*block, gate);
                 if gate == Gate::Always {
                     self.link_defining_arm(&first.id);
+                } else if binding.as_ref().is_some_and(|(_, is_certain)| !is_certain) && !self.is_in_table() {
+                    self.use_variants(&first.id, self.member_in(expr), expr.range());
                 }
             }
             Some((Meaning::Value(Value::Compiled), _)) if expr.is_attribute_expr() => {
@@ -198,9 +202,16 @@ impl<'a> Reader<'a> {
                 let attribute = expr.as_attribute_expr();
                 if let Some(block) = attribute.and_then(|own| self.own_method(&own.value, &own.attr)) {
                     self.link(block, Gate::Always);
+                } else if let Some(member) = attribute.filter(|_| self.assignment_of(expr).is_some()) {
+                    self.note_inherited_reference(member);
                 }
             }
         }
+    }
+
+    /// The `.b.c` of `a.b.c`.
+    fn member_in(&self, expr: &Expr) -> &'a str {
+        self.text(expr).find('.').map_or("", |dot| &self.text(expr)[dot..])
     }
 
     /// The `self.block.run` of `checkpoint(self.block.run, x)`.

@@ -16,8 +16,11 @@ use super::value::Value;
 /// In statements, at every depth.
 const LONGEST_GETTER: usize = 40;
 
-/// A call or a variable by its source text, with the start of the function to which it is local.
-type Holder<'a> = (Option<TextSize>, &'a str);
+/// The start of a function, or nothing for the whole file.
+type Scope = Option<TextSize>;
+
+/// A call or a variable, by its source text.
+type Holder<'a> = (Scope, &'a str);
 
 /// A call that may be one of a getter. Of an imported function, only the whole project can tell.
 #[derive(Clone)]
@@ -32,9 +35,11 @@ pub struct Getters<'a> {
     /// The `try` statements and `return` statements that give a result, each with the block for a use of that.
     sources: Vec<(TextSize, BlockId)>,
     holders: FxHashMap<Holder<'a>, Fetch>,
-    /// Those that the code tests, or gives a second value.
-    vetted: FxHashSet<Holder<'a>>,
-    uses: Vec<(Holder<'a>, BlockId, Gate)>,
+    /// Those that get a second value.
+    replaced: FxHashSet<Holder<'a>>,
+    /// Those that the code tests, each with the functions that do.
+    tested: FxHashMap<Holder<'a>, Vec<Scope>>,
+    uses: Vec<(Holder<'a>, Scope, BlockId, Gate)>,
 }
 
 impl<'a> Reader<'a> {
@@ -81,6 +86,7 @@ impl<'a> Reader<'a> {
         self.getters.sources.extend(sources.map(|at| (at, used)));
         self.outline.getters.push((block, used));
         self.predicates.insert(&function.name, Truth::Installed);
+        self.results.insert(block, Value::Test(Truth::Installed));
         true
     }
 
@@ -91,6 +97,14 @@ impl<'a> Reader<'a> {
     /// The block for a use of the result that `statement` gives a getter.
     pub(super) fn result_given_by(&self, statement: impl Ranged) -> Option<BlockId> {
         self.getters.sources.iter().find(|(at, _)| *at == statement.start()).map(|(_, used)| *used)
+    }
+
+    /// At the top of the file, `kernel = get()` is as good as an optional import. Returns the block for a use of it.
+    pub(super) fn taken_from_getter(&mut self, value: &Expr) -> Option<BlockId> {
+        let getter = self.definition_named(&value.as_call_expr()?.func).filter(|_| self.runs_on_import())?;
+        let used = self.outline.result_of(getter)?;
+        self.link(getter, Gate::Always);
+        Some(used)
     }
 
     /// `name` is the resolved name of the function, if it has one.
@@ -148,23 +162,32 @@ impl<'a> Reader<'a> {
             };
         let is_tested =
             self.is_only_examined(expr) || self.parents.last().is_some_and(|it| it.is_bool_op_expr());
+        let scope = self.function.map(Ranged::start);
         if is_tested && !is_run {
-            self.getters.vetted.insert(holder);
+            let branch = self.statement.and_then(Stmt::as_if_stmt);
+            let only_warns = branch.is_some_and(|it| statements_in(it).all(|it| self.is_message(it)));
+            if !only_warns {
+                self.getters.tested.entry(holder).or_default().push(scope);
+            }
             return;
         }
         let home = self.getters.holders[&holder].block;
         let is_filled = home == self.block || !self.outline.blocks[home as usize].is_conditional;
         if is_filled || !self.outline.blocks[home as usize].is_gated {
             let gate = if is_run && is_filled { Gate::Always } else { Gate::Optional };
-            self.getters.uses.push((holder, self.block, gate));
+            self.getters.uses.push((holder, scope, self.block, gate));
         }
     }
 
     /// Called before `value` is visited.
     pub(super) fn note_other_value(&mut self, target: &Expr, value: &Expr) {
-        self.getters
-            .vetted
-            .extend(self.holder_in(target).filter(|it| it.1 == self.text(target) && !is_off(value)));
+        let is_other = |it: &Holder| {
+            it.1 == self.text(target)
+                && !is_off(value)
+                && self.text(self.getters.holders[it].range) != self.text(value)
+        };
+        let holder = self.holder_in(target).filter(is_other);
+        self.getters.replaced.extend(holder);
     }
 
     /// The run ends unless `expr` holds something.
@@ -176,14 +199,21 @@ impl<'a> Reader<'a> {
 
     /// Called when all tests have been seen.
     pub(super) fn link_results(&mut self) {
-        let Getters { holders, vetted, mut uses, .. } = std::mem::take(&mut self.getters);
+        let Getters { holders, replaced, tested, mut uses, .. } = std::mem::take(&mut self.getters);
         // What this file does not use is kept for another.
         let mentioned: FxHashSet<Holder> = uses.iter().map(|(holder, ..)| *holder).collect();
         let mut kept: Vec<_> =
             holders.iter().filter(|(it, _)| it.0.is_none() && !mentioned.contains(it)).collect();
         kept.sort_by_key(|(_, fetch)| fetch.range.start());
-        uses.extend(kept.into_iter().map(|(holder, fetch)| (*holder, fetch.block, Gate::Optional)));
-        for (holder, block, gate) in uses.into_iter().filter(|(holder, ..)| !vetted.contains(holder)) {
+        uses.extend(kept.into_iter().map(|(holder, fetch)| (*holder, None, fetch.block, Gate::Optional)));
+        for (holder, scope, block, gate) in uses {
+            let gate = match tested.get(&holder) {
+                _ if replaced.contains(&holder) => continue,
+                Some(testers) if scope.is_none() || testers.contains(&scope) => continue,
+                // That test may or may not stand in front of this use.
+                Some(_) => Gate::Optional,
+                None => gate,
+            };
             self.within(block, |reader| {
                 let place = reader.behind(gate);
                 reader.locate(place, holders[&holder].range);

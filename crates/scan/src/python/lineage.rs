@@ -32,6 +32,13 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// `self.core = self.mix`, where `mix` may be a method of a base.
+    pub(super) fn note_inherited_reference(&mut self, member: &ExprAttribute) {
+        let lineage = &mut self.outline.lineage;
+        let heir = self.class.filter(|it| is_self(&member.value) && lineage.plain.binary_search(it).is_err());
+        lineage.inherited_calls.extend(heir.map(|class| (class, self.block, Word::of(&member.attr))));
+    }
+
     pub(super) fn note_method_call(&mut self, receiver: &Expr, name: &str) {
         let own = self.own_method(receiver, name);
         let is_conditional = self.current().is_conditional;

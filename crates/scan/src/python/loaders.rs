@@ -9,6 +9,7 @@ use ruff_text_size::Ranged;
 use super::Reader;
 use super::outline::{Endings, Loader, TOP, Usage};
 use super::syntax::{elements, last_name, leading_text, mentions, string};
+use crate::choices::is_choosing;
 
 /// Library functions that import whatever a dotted name stands for.
 #[rustfmt::skip]
@@ -28,6 +29,9 @@ impl<'a> Reader<'a> {
             "eval" if call.func.is_name_expr() => {
                 let package = call.arguments.args.first().and_then(|name| self.fixed_folder(name));
                 package.into_iter().for_each(|package| self.note_loader(call, package));
+                self.outline.traits.looks_up_modules |= package.is_none()
+                    && self.parents.last().is_some_and(|it| it.is_attribute_expr())
+                    && is_choosing(self.text(&call.arguments));
             }
             "add_argument" => self.note_option(call),
             "option" if name == Some("click.option") => self.note_option(call),

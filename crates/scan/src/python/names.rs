@@ -26,8 +26,8 @@ pub struct Binding {
     is_weak: bool,
     /// Another branch binds the name to something else.
     has_rival: bool,
-    /// What the name stands for in each of those branches, if all are imports.
-    pub variants: Option<Rc<[Rc<str>]>>,
+    /// What the name stands for in each of those branches, if all are imports or definitions.
+    pub variants: Option<Rc<[Meaning]>>,
     pub block: BlockId,
 }
 
@@ -37,8 +37,11 @@ impl Binding {
         !self.has_rival || self.block == block
     }
 
-    fn variants_with(&self, new: &Meaning) -> Option<Rc<[Rc<str>]>> {
-        let (Meaning::Import(old), Meaning::Import(new)) = (&self.meaning, new) else { return None };
+    fn variants_with(&self, new: &Meaning) -> Option<Rc<[Meaning]>> {
+        let old = &self.meaning;
+        if matches!((old, new), (Meaning::Value(_), _) | (_, Meaning::Value(_))) {
+            return None;
+        }
         let earlier = if self.has_rival { self.variants.as_deref()? } else { std::slice::from_ref(old) };
         (earlier.len() < MOST_VARIANTS).then(|| earlier.iter().chain([new]).cloned().collect())
     }

@@ -30,6 +30,11 @@ impl<'a> Reader<'a> {
         package.map_or(path.contains("_cuda"), |it| it.status(self.target) == Status::Unavailable)
     }
 
+    pub(super) fn is_optional_kernel(&self, expr: &Expr) -> bool {
+        expr.as_name_expr()
+            .is_some_and(|it| self.names.optional.contains(it.id.as_str()) && self.is_missing_kernel(&it.id))
+    }
+
     /// A kernel, as opposed to what only patches, marks or sets up, and can be left out.
     fn has_result(&self, name: &str) -> bool {
         self.is_missing_kernel(name)
@@ -107,10 +112,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `if not HAS_KERNEL: raise`.
+    /// `if not HAS_KERNEL: raise`, and any other test of which one outcome ends the run.
     pub(super) fn require_imports(&mut self, arms: &[Arm<'a>]) {
-        if let [Arm { test: Some(test), body: [.., Stmt::Raise(_)], .. }, _] = arms {
-            self.require_import(test, false);
+        if let [Arm { test: Some(test), aborts, .. }, other] = arms
+            && *aborts != other.aborts
+        {
+            self.require_import(test, other.aborts);
         }
     }
 

@@ -131,7 +131,7 @@ pub struct Lineage {
     pub plain: Vec<BlockId>,
     /// The methods that a class may take from its base though it has its own, as in `super().forward(x)`.
     pub delegated: Vec<(BlockId, Word)>,
-    /// For each call under a condition of a method that the class lacks: the class, the calling block and the name.
+    /// For each method that a class lacks, and stores or calls under a condition: the class, that block and the name.
     pub inherited_calls: Vec<(BlockId, BlockId, Word)>,
     /// Each such call of a method of another object, with its block.
     pub open_calls: Vec<(BlockId, Word)>,
@@ -215,6 +215,8 @@ pub struct Outline {
     pub scripted: Vec<BlockId>,
     /// The functions that return what an optional import gave, each with the block for a use of that.
     pub getters: Vec<(BlockId, BlockId)>,
+    /// The arms that are skipped for the name of a switch such as `distributed`, with that name.
+    pub behind_switches: Vec<(BlockId, String)>,
     pub references: Vec<Reference>,
     /// Dotted names. Leading dots are those of a relative import; `*.x` came from a star import.
     pub paths: Vec<String>,
@@ -261,6 +263,8 @@ pub struct Traits {
     pub starts_pool: bool,
     /// It finds its own definitions by name, with `globals()` or `eval`.
     pub looks_up_names: bool,
+    /// It picks a module by a setting, as in `eval(args.arch).Net()`.
+    pub looks_up_modules: bool,
     /// Its extensions leave out their CUDA half where there is no CUDA.
     pub builds_without_cuda: bool,
     /// It builds extensions, and names a `.cu` file or a pattern for them.

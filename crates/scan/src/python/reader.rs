@@ -62,7 +62,7 @@ pub struct Reader<'a> {
     pub(super) raisers: FxHashSet<&'a str>,
     /// The properties of its classes whose answer is known.
     pub(super) properties: FxHashMap<(BlockId, &'a str), Truth>,
-    /// The functions that return float64.
+    /// The functions that return float64, or what an optional import gave.
     pub(super) results: FxHashMap<BlockId, Value>,
     /// The variables that hold the answer to a test for CUDA, by their source text.
     pub(super) answers: FxHashMap<&'a str, Opening>,

@@ -1,5 +1,6 @@
 //! Walks statements, and binds the names that imports and assignments give.
 
+use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::visitor::{Visitor, walk_stmt};
 use ruff_python_ast::{Expr, Identifier, Stmt, StmtFor, StmtImport, StmtImportFrom};
 use ruff_text_size::{Ranged, TextRange};
@@ -7,6 +8,7 @@ use ruff_text_size::{Ranged, TextRange};
 use super::Reader;
 use super::batches::Field;
 use super::facts::Word;
+use super::lookups::is_partial;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Gate, TOP, Usage};
 use super::syntax::{boolean, elements, integer, last_name, mentions, root, string};
@@ -186,6 +188,12 @@ impl<'a> Reader<'a> {
         {
             return self.bind(&name.id, Meaning::Definition(block));
         }
+        if let [Expr::Name(name)] = targets
+            && let Some(block) = self.taken_from_getter(value)
+        {
+            self.names.optional.insert(&name.id);
+            return self.bind(&name.id, Meaning::Definition(block));
+        }
         targets.iter().for_each(|target| self.note_other_value(target, value));
         self.visit_expr(value);
         if self.optional_import(targets, value).is_some() {
@@ -210,6 +218,7 @@ impl<'a> Reader<'a> {
             self.note_constant(target, value);
             self.note_optional_member(target);
             self.note_filed(target, value);
+            self.note_method_alias(target, value);
             self.note_node_default(target, value);
             self.note_sign_of_import(target, value);
             let assigned = self.assigned(target, value);
@@ -254,18 +263,27 @@ impl<'a> Reader<'a> {
     }
 
     /// A list of classes or functions at the top of a module, such as `OPS = [scan, fused_scan]`, runs none of them.
-    /// They count in the block that this returns, for the code that uses the list.
+    /// Nor does a lambda or `partial` run the optional kernel in it. They count in the block that this returns, for the
+    /// code that uses the name.
     fn collection(&mut self, value: &'a Expr) -> Option<BlockId> {
         fn members(value: &Expr) -> Vec<&Expr> {
             elements(value).map_or_else(|| vec![value], |all| all.iter().flat_map(members).collect())
         }
-        if !self.runs_on_import() || elements(value).is_none() {
-            return None;
-        }
-        let members = members(value);
-        if !members.iter().all(|it| it.is_name_expr() || it.is_literal_expr())
-            || !members.iter().any(|it| it.is_name_expr() && self.leads_on(it))
-        {
+        let is_kept = |members: &[&Expr]| members.iter().all(|it| it.is_name_expr() || it.is_literal_expr());
+        let puts_off = match value {
+            _ if !self.runs_on_import() => false,
+            Expr::Lambda(_) => any_over_expr(value, |it: &Expr| self.is_optional_kernel(it)),
+            Expr::Call(call) if is_partial(value) => {
+                let given: Vec<&Expr> = call.arguments.iter_source_order().map(|it| it.value()).collect();
+                is_kept(&given) && given.iter().any(|it| self.is_optional_kernel(it))
+            }
+            _ if elements(value).is_some() => {
+                let members = members(value);
+                is_kept(&members) && members.iter().any(|it| it.is_name_expr() && self.leads_on(it))
+            }
+            _ => false,
+        };
+        if !puts_off {
             return None;
         }
         let block = self.new_block(Block::default());

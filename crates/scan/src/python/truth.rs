@@ -128,11 +128,11 @@ impl Reader<'_> {
             "is_cuda" => self.is_device("cuda"),
             "is_mps" => self.is_device("mps"),
             _ if is_about(&is_gpu) => self.off_unless_rocm().not_if(is_negative),
-            _ if lower.starts_with("dist_on_")
-                || is_about(&|word| matches!(word, "ddp" | "distributed" | "dist")) =>
-            {
+            _ if lower.starts_with("dist_on_") || is_about(&is_about_processes) => {
                 self.off_unless_rocm().not_if(is_negative)
             }
+            // Every current torch has this attention, so the other arm is for an old release.
+            _ if asks_for_package && lower.starts_with("sdp") => Truth::Missing,
             _ if asks_for_package => Truth::Installed,
             _ => Truth::Unknown,
         }
@@ -320,6 +320,11 @@ impl Reader<'_> {
             _ => Truth::Unknown,
         }
     }
+}
+
+/// One word of a switch's name, in lower case.
+pub fn is_about_processes(word: &str) -> bool {
+    matches!(word, "ddp" | "distributed" | "dist")
 }
 
 /// Variables that only a scheduler or a multi-process launcher sets.

@@ -1,7 +1,7 @@
 //! Branches whose arms are variants of one thing, so that every useful run takes one of them.
 
 use ruff_python_ast::helpers::{any_over_body, any_over_expr};
-use ruff_python_ast::{CmpOp, Expr, ExprContext, Stmt};
+use ruff_python_ast::{CmpOp, Expr, ExprContext, ExprSubscript, Stmt};
 use ruff_text_size::TextRange;
 
 use super::Reader;
@@ -94,7 +94,9 @@ impl<'a> Reader<'a> {
                 self.names.declared_global.contains(name) || self.is_filled_on_first_use(name, first.body)
             })
         };
-        let is_first_use = first.test.is_some_and(|test| self.makes_own_worker(test, first.body));
+        let is_first_use = first.test.is_some_and(|test| {
+            self.makes_own_worker(test, first.body) || self.fills_what_is_missing(test, first.body)
+        });
         let (unset, set) = match (is_first_use || asks(" is None"), asks(" is not None")) {
             (true, _) => (first, second),
             (_, true) => (second, first),
@@ -107,6 +109,30 @@ impl<'a> Reader<'a> {
             && only_returns
         {
             set.gate = set.gate.max(Gate::Optional);
+        }
+    }
+
+    /// `if not _kernel:` or `if "scan" not in _cache:`, and then an assignment to that global or entry.
+    fn fills_what_is_missing(&self, test: &Expr, body: &[Stmt]) -> bool {
+        let mut targets = body.iter().filter_map(Stmt::as_assign_stmt).map(|it| &it.targets[0]);
+        match test {
+            Expr::UnaryOp(negated) if negated.op.is_not() => {
+                let name = self.text(&*negated.operand);
+                self.names.declared_global.contains(name)
+                    && self.is_unset(name)
+                    && targets.any(|it| self.text(it) == name)
+            }
+            Expr::Compare(test)
+                if let ([CmpOp::NotIn], [Expr::Name(cache)]) = (&*test.ops, &*test.comparators) =>
+            {
+                let is_entry = |it: &ExprSubscript| {
+                    self.text(&*it.value) == cache.id && self.text(&*it.slice) == self.text(&*test.left)
+                };
+                self.function.is_some()
+                    && !self.names.is_local(&cache.id)
+                    && targets.filter_map(Expr::as_subscript_expr).any(is_entry)
+            }
+            _ => false,
         }
     }
 
@@ -248,15 +274,22 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A use of a name that several arms have imported is a use of one of them. `member` follows the name, as in `.Net`.
+    /// A use of a name that several arms have imported or defined is a use of one of them. `member` follows the name, as in `.Net`.
     pub(super) fn use_variants(&mut self, name: &str, member: &str, range: TextRange) {
         let Some(variants) = self.names.get(name).and_then(|bound| bound.variants.clone()) else { return };
         let choice = self.new_block(Block { is_choice: true, ..Block::default() });
         self.link(choice, Gate::Always);
-        for path in variants.iter() {
+        for variant in variants.iter() {
             let arm = self.new_block(Block::default());
+            if let Meaning::Definition(block) = variant {
+                self.outline.blocks[arm as usize].at = self.outline.blocks[*block as usize].at;
+            }
             self.within(choice, |reader| reader.link(arm, Gate::Always));
-            self.within(arm, |reader| reader.refer(&format!("{path}{member}"), Usage::Offered, range));
+            self.within(arm, |reader| match variant {
+                Meaning::Import(path) => reader.refer(&format!("{path}{member}"), Usage::Offered, range),
+                Meaning::Definition(block) => reader.link(*block, Gate::Always),
+                Meaning::Value(_) => {}
+            });
         }
     }
 

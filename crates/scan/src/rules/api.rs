@@ -11,7 +11,7 @@ use super::edits::{as_function, from_method_name};
 use super::{
     Impacts, Rule, distributed, fallbacks, kernels, precision, python, renames, tensor_types, versions,
 };
-use crate::hit::{Edit, HARMLESS_IMPORT, Hit, Tie};
+use crate::hit::{Edit, Hit, Tie};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::guards::{is_about_tensor, is_probe};
@@ -323,13 +323,13 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
     if matches!(path, "torch.utils.cpp_extension.load" | "torch.utils.cpp_extension.load_inline")
         && mentions(reader.code(), kernels::CU_ENDINGS)
     {
-        return reader.report(Hit::new(&kernels::RUN_TIME_BUILD, range).impact(Note).detail(HARMLESS_IMPORT));
+        return reader.report(Hit::new(&kernels::RUN_TIME_BUILD, range).harmless_import());
     }
     let Some(hit) = tables::api(path).and_then(|api| hit(api, path, range)) else { return };
     if hit.is(&versions::REMOVED) || hit.is(&distributed::NCCL) {
         reader.report(hit.fix(Safe, renames::of_import(reader)));
     } else if path.starts_with("torch.cuda.") && !hit.is(&TEST) || hit.is(&kernels::EXTENSION_BUILD) {
-        reader.report(hit.impact(Note).detail(HARMLESS_IMPORT));
+        reader.report(hit.harmless_import());
     }
 }
 

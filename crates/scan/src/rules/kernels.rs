@@ -210,6 +210,14 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
 }
 
+/// Taichi has other backends, but only CUDA's has these parts of `taichi.simt`.
+pub fn taichi(reader: &mut Reader, expr: &Expr, part: &str) {
+    if part.starts_with("warp.") || part.starts_with("block.sync_") {
+        let hit = Hit::new(&CALL, expr).tie(Tie::Required).reason("Taichi has this operation only on CUDA.");
+        reader.report(hit.remedy("Write the kernel without it, and compare the two."));
+    }
+}
+
 /// CUDA source in a string. What compiles it has the alarm.
 pub fn inline_source(reader: &mut Reader, expr: &Expr, text: &str) {
     if text.len() > 60 && text.contains("__global__ void") {

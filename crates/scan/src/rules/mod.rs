@@ -17,6 +17,7 @@ pub mod manifests;
 pub mod native;
 pub mod operators;
 pub mod outdated;
+mod own_files;
 pub mod precision;
 pub mod renames;
 pub mod scripts;
@@ -161,6 +162,8 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         api::name(reader, expr, name);
     } else if name == "taichi.cuda" {
         settings::taichi(reader, expr);
+    } else if let Some(part) = name.strip_prefix("taichi.simt.") {
+        kernels::taichi(reader, expr, part);
     } else if matches!(helper_function(name), Some("pick" | "best" | "move")) {
         reader.outline.traits.picks_device = true;
     } else if settings::finds_device(reader, expr, name) {

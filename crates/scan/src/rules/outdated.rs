@@ -17,13 +17,13 @@ const TRUST_THE_FILE: &str = "If you trust the file, pass `weights_only=False`."
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if let Some((detail, remedy)) = outdated_form(reader, call, name) {
+        reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy));
+    } else if name.is_empty() && asks_loader_for_next(reader, call) {
+        let hit =
+            Hit::new(&REMOVED, call).detail("A loader's iterator has `.next()` only in torch before 1.13.");
         // The variable may also hold a prefetcher that has only `next`.
-        let edit = call
-            .func
-            .as_attribute_expr()
-            .filter(|it| &it.attr == "next")
-            .map(|it| Edit::replace(&it.attr, "__next__"));
-        reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy).fix(NeedsReview, edit));
+        let edit = call.func.as_attribute_expr().map(|it| Edit::replace(&it.attr, "__next__"));
+        reader.report(hit.remedy("Use `next(iterator)`.").fix(NeedsReview, edit));
     } else if flattens_ranking(reader, call) {
         let hit = Hit::new(&REMOVED, call)
             .when(When::Beside(Fact::SeveralRanks))
@@ -215,11 +215,13 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
         "torch.load" if lacks("weights_only", usize::MAX) && loads_whole_model(reader, call) => {
             ("Since torch 2.6, `torch.load` refuses a whole pickled model by default.", TRUST_THE_FILE)
         }
-        "" if matches!(method(call), Some((source, "next")) if reader.value(source) == Value::Loader && mentions(reader.text(source), &["iter"])) => {
-            ("A loader's iterator has `.next()` only in torch before 1.13.", "Use `next(iterator)`.")
-        }
         _ => return None,
     })
+}
+
+fn asks_loader_for_next(reader: &Reader, call: &ExprCall) -> bool {
+    let Some((source, "next")) = method(call) else { return false };
+    reader.value(source) == Value::Loader && mentions(reader.text(source), &["iter"])
 }
 
 /// `model = torch.load(path)`, whose next mention, other than a move, is as in `model.eval()`.

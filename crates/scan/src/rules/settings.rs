@@ -244,7 +244,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
         );
     } else if names_quantised_model(text) && reader.slot(expr).selects() {
         let hit = Hit::new(&FEATURE, expr)
-            .impact(Note)
+            .note_if(reader.target != Target::Mps || !is_model_to_load(reader, expr))
             .reason("The kernels for GPTQ and AWQ weights are written for NVIDIA GPUs first.");
         reader.report(
             hit.remedy("Use the unquantised model, unless your quantisation library supports the device."),
@@ -275,6 +275,25 @@ fn names_quantised_model(text: &str) -> bool {
         && text.contains('/')
         && !text.contains(' ')
         && (text.contains("-GPTQ") || text.contains("-AWQ"))
+}
+
+/// It is loaded here, or is the value or default of something named `model`. GPTQModel has kernels for other devices.
+fn is_model_to_load(reader: &Reader, name: &Expr) -> bool {
+    let purpose = match reader.slot(name) {
+        Slot::Argument(call, Some("default")) => call.arguments.args.last().and_then(literal),
+        Slot::Argument(call, None) if last_name(&call.func) == Some("from_pretrained") => {
+            Some(reader.text(&*call.func))
+        }
+        slot => slot.label(),
+    };
+    let is_one_of_many = reader
+        .parents
+        .iter()
+        .filter_map(|it| it.as_dict_expr())
+        .any(|table| table.iter_values().all(Expr::is_call_expr));
+    purpose.is_some_and(|it| mentions(it, &["model"]) && !mentions(it, &["tokenizer"]))
+        && !is_one_of_many
+        && reader.names.get("GPTQModel").is_none()
 }
 
 fn names_cuda_in_command(text: &str) -> bool {

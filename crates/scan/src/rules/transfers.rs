@@ -8,8 +8,8 @@ use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::edits::{as_function, from_method_name, pick, wrap};
+use super::own_files::loads_own_file;
 use super::{Impacts, Rule, python};
-use crate::files::indentation;
 use crate::formula::Scalar;
 use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
@@ -258,53 +258,6 @@ fn loads_schedule(reader: &Reader) -> bool {
 fn loads_sample(reader: &Reader) -> bool {
     reader.is_making_sample()
         || reader.has_method("process") && reader.function.is_some_and(|it| &it.name == "get")
-}
-
-/// The same function has just written the file: in an arm that is no deeper than this one, or in a loop above it.
-fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
-    let Some(path) = call.arguments.args.first().map(|it| reader.text(it)) else { return false };
-    let start = reader.function.map(Ranged::start).unwrap_or_default();
-    let mut lines = reader.text(TextRange::new(start.min(call.start()), call.start())).lines().rev();
-    let own = lines.next().map(indentation).unwrap_or_default();
-    let code = lines.filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#'));
-    // The text that gives the path, in which early stopping's folder is looked for.
-    let (mut source, mut is_moved, mut saves_inside) = (path, false, false);
-    // Of the statement that holds the save.
-    let mut depth = 0;
-    for line in code.take_while(|line| indentation(line) >= own) {
-        let text = line.trim();
-        let last_argument =
-            text.strip_suffix(')').and_then(|it| it.rsplit([',', '(']).next()).unwrap_or_default().trim();
-        let saves = text.starts_with("torch.save(") && text.ends_with(&format!(", {path})")) && !is_moved
-            || mentions(
-                text.split(['(', '=']).next().unwrap_or_default(),
-                &["early_stopping", "earlystopping"],
-            ) && mentions(last_argument, &["path", "dir"])
-                && source
-                    .split(|c: char| !c.is_alphanumeric() && !"_.".contains(c))
-                    .any(|it| it == last_argument);
-        saves_inside |= saves;
-        // The loop may be one that only evaluates.
-        let encloses = indentation(line) < depth;
-        saves_inside &=
-            !(encloses && text.starts_with("if ") && mentions(text, &["args.", "opt.", "cfg.", "config."]));
-        if saves || encloses {
-            depth = indentation(line);
-        }
-        if indentation(line) == own {
-            if saves || saves_inside && (text.starts_with("for ") || text.starts_with("while ")) {
-                return true;
-            }
-            saves_inside = false;
-        }
-        if is_assigned(line, path) {
-            if std::mem::replace(&mut is_moved, true) || indentation(line) > own {
-                return false;
-            }
-            source = text.split_once('=').unwrap_or_default().1;
-        }
-    }
-    false
 }
 
 fn append_argument(reader: &Reader, call: &ExprCall, argument: &str) -> Option<Edit> {

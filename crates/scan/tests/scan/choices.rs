@@ -436,3 +436,27 @@ class Net:
         assert_eq!(scan.route == portproof_model::scan::Route::CudaRequired, needs_cuda, "{name}");
     }
 }
+
+#[test]
+fn a_module_that_eval_picks() {
+    let model = "import torch\nclass Body(torch.nn.Module):\n    def forward(self, x):\n        WORK\ndef model():\n    return Body()";
+    let (fused, plain) = (model.replace("WORK", "import tinycudann"), model.replace("WORK", "return x"));
+    for (import, package) in
+        [("from nets import fused, plain", ""), ("from nets import *", "from . import fused, plain")]
+    {
+        let route = |default: &str| {
+            let train = format!(
+                "import torch\n{import}\nparser.add_argument('--arch', default='{default}')\nif __name__ == '__main__':\n    eval(args.arch).model()"
+            );
+            let files = [
+                ("train.py", &*train),
+                ("nets/__init__.py", package),
+                ("nets/fused.py", &fused),
+                ("nets/plain.py", &plain),
+            ];
+            crate::scan_entry("train.py", &files).route
+        };
+        assert_eq!(route("fused"), CudaRequired, "{import}");
+        assert_eq!(route("plain"), PortableWithChanges, "{import}");
+    }
+}

@@ -503,3 +503,16 @@ fn an_extension_that_a_star_import_leads_back_to() {
     ];
     assert!(crate::needs_cuda_with(&[], files));
 }
+
+#[test]
+fn the_parts_of_taichi_that_only_cuda_has() {
+    let files: crate::Files = &[(
+        "train.py",
+        "import torch\nimport taichi as ti\n@ti.kernel\ndef add():\n    ti.simt.PART(x)\nadd()",
+    )];
+    for (part, needs_cuda) in
+        [("warp.shfl_up_i32", true), ("block.sync_all_nonzero", true), ("block.sync", false)]
+    {
+        assert_eq!(crate::needs_cuda_with(&[("PART", part)], files), needs_cuda, "{part}");
+    }
+}

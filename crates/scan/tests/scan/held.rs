@@ -62,6 +62,11 @@ fn a_getter_needs_cuda_where_its_result_is_used_untested() {
         ("ext = get()\nreturn ext.run(x)", CudaRequired),
         ("self.ext = get()\nreturn self.ext.run(x)", CudaRequired),
         ("ext = get()\nif ext is None:\n    raise ImportError\nreturn ext.run(x)", CudaRequired),
+        ("ext = get()\nif not ext:\n    sys.exit(1)\nreturn ext.run(x)", CudaRequired),
+        ("ext = get()\nif ext:\n    y = ext.run(x)\nelse:\n    raise ImportError", CudaRequired),
+        ("ext = get()\nif ext is None:\n    print('slow')\nreturn ext.run(x)", CudaRequired),
+        ("ext = get()\next = get()\nreturn ext.run(x)", CudaRequired),
+        ("ext = get()\nif ext is None:\n    ext = plain\nreturn ext(x)", Portable),
         ("return apply(get(), x)", PortableWithChanges),
         ("get()\nreturn x", Portable),
         ("ext = get()\nreturn ext.run(x) if ext else x", Portable),
@@ -114,4 +119,20 @@ fn a_member_that_is_none_without_the_kernel() {
     assert_eq!(route(ATTEMPT, &made.replace("OTHER", "None")), CudaRequired);
     assert_eq!(route(ATTEMPT, &made.replace("OTHER", "plain")), Portable);
     assert_eq!(route(ATTEMPT, &(made.replace("OTHER", "None") + " if self.mixer else x")), Portable);
+}
+
+#[test]
+fn a_test_of_a_getters_result_in_another_function() {
+    let getter = format!("{ATTEMPT}def get():\n    return fast");
+    let rest = "ext = get()\ndef run(x):\n    return ext(x)\ndef either(x):\n    return run(x) if ext else x";
+    assert_eq!(route(&format!("{getter}\n{rest}"), "return either(x)"), Portable);
+    assert_eq!(route(&format!("{getter}\n{rest}"), "return run(x)"), CudaRequired);
+    let kept = format!("{getter}\next = get()");
+    assert_eq!(route(&format!("{kept}\nif ext is None:\n    ext = plain"), "return ext(x)"), Portable);
+    assert_eq!(route_with(&kept, "from ops import ext", "return ext(x)"), CudaRequired);
+    assert_eq!(route_with(&kept, "from ops import ext", "return ext(x) if x.is_cuda else x"), Portable);
+    assert_eq!(
+        route_with(&getter, &format!("from ops import get\n{rest}"), "return run(x)"),
+        PortableWithChanges
+    );
 }

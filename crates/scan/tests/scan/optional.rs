@@ -57,6 +57,7 @@ fn a_second_name_for_the_kernel() {
 fn a_guard_with_no_other_way() {
     for lines in [
         "assert HAS_FAST",
+        "if not HAS_FAST:\n    sys.exit(1)",
         "try:\n    import tinycudann\n    y = tinycudann.run(x)\nexcept ImportError:\n    print('install it')\nreturn y",
         "try:\n    import trimesh\nexcept ImportError:\n    return empty(x)\nreturn fast(x)",
         "run = fast\nif run is not None:\n    print('fast')\nx = x + 1\nx = x + 2\nreturn run(x)",
@@ -71,6 +72,7 @@ fn a_guard_with_no_other_way() {
     }
     for lines in [
         "assert HAS_FAST or self.plain",
+        "if not SDP_IS_AVAILABLE:\n    assert HAS_FAST",
         "if self.fused and not HAS_FAST:\n    raise ImportError",
         "y = x\nif HAS_FAST:\n    y = fast(x)\nreturn y",
         "try:\n    import einops\n    import tinycudann\nexcept ImportError:\n    pass\nassert einops is not None",
@@ -163,4 +165,58 @@ fn a_handler_that_only_reports_the_failure_of_the_run() {
     assert!(!needs("main()", "run_plainly()"));
     assert!(!needs("draw()", "print(error)"));
     assert!(!needs("import flash_attn; model(x)", "print(error)"));
+}
+
+#[test]
+fn a_kernel_that_is_imported_on_first_use() {
+    let needs_with = |start: &str, test: &str, place: &str| {
+        let getter = format!(
+            "{start}\ndef get():\n    global _run\n    if {test}:\n        import tinycudann\n        {place} = tinycudann.run\n    return {place}"
+        );
+        needs(&getter, &forward("return get()(x)"))
+    };
+    assert!(needs_with("_run = None", "not _run", "_run"));
+    assert!(needs_with("_all = {}", "'a' not in _all", "_all['a']"));
+    assert!(!needs_with("_run = pick()", "not _run", "_run"));
+    assert!(!needs_with("_all = {}", "'a' not in _all", "_all['b']"));
+}
+
+#[test]
+fn a_method_that_is_run_under_another_name() {
+    let mix = "    def mix(self, x):\n        return fast(x)\n";
+    assert!(needs("", &format!("{mix}    forward = mix")));
+    assert!(!needs("", &format!("{mix}    spare = mix")));
+    assert!(needs("", &(forward("return getattr(self, 'mix')(x)") + mix)));
+    assert!(!needs("", &(forward("return getattr(self, 'other')(x)") + mix)));
+    let heir = |name| {
+        format!("{mix}class Net(Net):\n{}", forward(&format!("self.core = self.{name}\nreturn self.core(x)")))
+    };
+    assert!(needs("", &heir("mix")));
+    assert!(!needs("", &heir("other")));
+}
+
+#[test]
+fn a_function_that_each_arm_defines() {
+    let needs_with = |first: &str, second: &str| {
+        let arms = format!(
+            "if VERSION > 1:\n    def run(x):\n        return {first}(x)\nelse:\n    def run(x):\n        return {second}(x)"
+        );
+        needs(&arms, &forward("return run(x)"))
+    };
+    assert!(needs_with("fast", "other"));
+    assert!(!needs_with("fast", "torch.relu"));
+    assert!(!needs_with("torch.relu", "fast"));
+}
+
+#[test]
+fn a_small_function_runs_its_kernel_only_where_it_is_used() {
+    for made in ["run = lambda x: fast(x)", "run = partial(fast, causal=True)"] {
+        assert!(needs(made, &forward("return run(x)")), "{made}");
+        assert!(!needs(made, &forward("return x")), "{made}");
+    }
+    assert!(needs("run = partial(fast(8), causal=True)", &forward("return x")));
+    let nested = "def run(x):\n    return fast(x)";
+    assert!(needs("", &forward(&format!("{nested}\nreturn checkpoint(run, x)"))));
+    assert!(needs("", &forward(&format!("def outer(x):\n    return run(x)\n{nested}\nreturn outer(x)"))));
+    assert!(!needs("", &forward(&format!("{nested}\nreturn run(x) if x.is_cuda else x"))));
 }

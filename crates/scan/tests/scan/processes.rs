@@ -104,3 +104,27 @@ fn a_forked_process_may_run_a_nested_function() {
         "def main():\n    def work(): ...\n    multiprocessing.get_context('fork').Process(target=work)\nimport multiprocessing",
     );
 }
+
+#[test]
+fn a_parameter_for_several_processes_that_every_call_leaves_on() {
+    let wrap = "torch.nn.parallel.DistributedDataParallel(net)";
+    for home in [
+        "def fit(net, distributed=DEFAULT):\n    START\n    if distributed:\n        net = WRAP",
+        "def fit(net, distributed=DEFAULT):\n    START\n    if not distributed:\n        return net\n    return WRAP",
+        "class fit:\n  def __init__(self, net, distributed=DEFAULT):\n    START\n    self.distributed = distributed\n  def run(self):\n    return WRAP if self.distributed else net",
+    ] {
+        let is_reported = |default, start, calls: &str| {
+            let home = home.replace("DEFAULT", default).replace("START", start).replace("WRAP", wrap);
+            let train = format!("import torch\nfrom parts import fit\n{calls}");
+            let found = crate::alarms(&crate::scan(&[("parts.py", &home), ("train.py", &train)]));
+            found.iter().any(|it| it.ends_with("distributed-model"))
+        };
+        assert!(is_reported("True", "pass", "fit(net)"), "{home}");
+        assert!(is_reported("False", "pass", "fit(net, True)\nfit(net, distributed=True)"), "{home}");
+        assert!(!is_reported("False", "pass", "fit(net)"), "{home}");
+        assert!(!is_reported("True", "pass", "fit(net, args.distributed)"), "{home}");
+        assert!(!is_reported("True", "pass", "fit(net, **options)"), "{home}");
+        assert!(!is_reported("True", "distributed = distributed and has_group()", "fit(net)"), "{home}");
+        assert!(!is_reported("True", "pass", "if world_size > 1:\n    fit(net)\nrun()"), "{home}");
+    }
+}

@@ -99,3 +99,16 @@ fn a_script_answers_for_the_folder_that_it_reads_from() {
     );
     assert_eq!(found.findings[0].remedy, "Write `mps` here.");
 }
+
+#[test]
+fn a_quantised_checkpoint_that_is_the_model() {
+    let code = "AutoModel.from_pretrained('lab/Net-7B-GPTQ')  # -> cuda-feature
+parser.add_argument('--model', default='lab/Net-7B-AWQ')  # -> cuda-feature
+model_name = 'lab/Net-7B-GPTQ'  # -> cuda-feature
+AutoTokenizer.from_pretrained('lab/Net-7B-GPTQ')
+parser.add_argument('--out', default='runs/Net-7B-GPTQ')
+makers = {'small': partial(Chat, model_path='lab/Net-7B-GPTQ')}
+known_models = ['lab/Net-7B-GPTQ']";
+    check(code);
+    check("from gptqmodel import GPTQModel\nmodel_name = 'lab/Net-7B-GPTQ'");
+}
