@@ -8,11 +8,11 @@ use ruff_text_size::TextRange;
 use super::builds::{self, Build};
 use super::modules::Symbol;
 use super::{File, translation};
-use crate::files::{Format, ends_in, file_name, shared_folders};
+use crate::files::{Format, ends_in, file_name, parent, shared_folders};
 use crate::hit::{Hit, Tie, When};
 use crate::python::outline::{Outline, Reference, Usage};
 use crate::python::syntax::mentions;
-use crate::rules::{dependencies, kernels};
+use crate::rules::{dependencies, kernels, native};
 use crate::tables::{self, Package, Status};
 
 #[derive(Clone, Copy)]
@@ -21,6 +21,8 @@ pub enum Foreign {
     Extension(Tie),
     /// An extension that can be built and imported without CUDA, but not called.
     Stub(Tie),
+    /// A library without a tie to CUDA, which the project holds as it was compiled for Linux.
+    ForLinux,
 }
 
 /// One of the project's compiled modules.
@@ -41,6 +43,7 @@ pub struct Foreigners<'a> {
     pinned_to_cuda: Vec<&'static str>,
     plain_packages: Vec<&'a str>,
     cuda_only_operators: Vec<&'a str>,
+    linux_binaries: Vec<&'a File>,
     /// How firmly the project's CUDA source holds on the target.
     tie: Tie,
 }
@@ -110,11 +113,23 @@ impl<'a> Foreigners<'a> {
             pinned_to_cuda,
             plain_packages: builds::plain_packages(files),
             cuda_only_operators: builds::cuda_only_operators(files),
+            linux_binaries: files
+                .iter()
+                .filter(|it| {
+                    it.format == Format::Binary && it.hits.iter().any(|hit| hit.is(&native::LINUX_BINARY))
+                })
+                .collect(),
             tie,
         }
     }
 
     pub fn of(&self, symbol: &Symbol) -> Option<Foreign> {
+        self.tied_to_cuda(symbol).or_else(|| {
+            self.linux_binaries.iter().any(|it| is_named(it, symbol)).then_some(Foreign::ForLinux)
+        })
+    }
+
+    fn tied_to_cuda(&self, symbol: &Symbol) -> Option<Foreign> {
         let (name, is_own) = match symbol {
             Symbol::Outside(path) => (path.as_str(), false),
             Symbol::Absent { package, .. } if self.plain_packages.contains(&package.as_str()) => return None,
@@ -260,6 +275,8 @@ impl<'a> Foreigners<'a> {
                     hit
                 }
             }
+            Foreign::ForLinux if is_import => Hit::new(&native::LINUX_BINARY, range).tie(Tie::Missing),
+            Foreign::ForLinux => return None,
             Foreign::Stub(_) if is_import => {
                 return self.plain_hit(Foreign::Extension(Tie::Missing), reference, path);
             }
@@ -300,5 +317,19 @@ impl<'a> Foreigners<'a> {
         };
         hit.block = reference.block;
         hit.on(self.target)
+    }
+}
+
+/// A binary may lie in a folder without Python, which is then not known as one of the project's packages.
+fn is_named(binary: &File, symbol: &Symbol) -> bool {
+    let folder = parent(&binary.path);
+    match symbol {
+        Symbol::Outside(path) => {
+            let packages: Vec<&str> = path.split('.').take_while(|part| *part != binary.stem()).collect();
+            packages.len() < path.split('.').count()
+                && (packages.is_empty() || ends_in(folder, &packages.join("/")))
+        }
+        Symbol::Absent { package, name, .. } => name == binary.stem() && package == folder,
+        _ => false,
     }
 }

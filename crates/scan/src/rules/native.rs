@@ -15,7 +15,7 @@ use crate::files::{Format, Source, file_name, parent};
 use crate::hit::{Hit, When};
 use crate::python::syntax::mentions;
 
-pub const RULES: &[&Rule] = &[&SOURCE, &HEADER, &CMAKE, &SUBMODULE, &BINARY];
+pub const RULES: &[&Rule] = &[&SOURCE, &HEADER, &CMAKE, &SUBMODULE, &BINARY, &LINUX_BINARY];
 
 pub const SOURCE: Rule = Rule {
     code: "cuda-source",
@@ -81,6 +81,16 @@ pub const BINARY: Rule = Rule {
     reason: "It links NVIDIA's libraries, so it cannot be loaded beside another device.",
     remedy: "Rebuild it from its source, or replace what it computes.",
     example: Example { file: "ops.so", before: "(links libcudart.so.12)", after: "" },
+};
+
+pub const LINUX_BINARY: Rule = Rule {
+    code: "linux-binary",
+    title: "Prebuilt binary for Linux",
+    kind: Build,
+    impacts: Impacts::on_a_mac(Blocks),
+    reason: "The project's copy of this library was compiled for Linux, and a Mac cannot load it.",
+    remedy: "Build it from its source on the Mac, or replace what it computes.",
+    example: Example { file: "metric.so", before: "(an ELF file)", after: "" },
 };
 
 #[rustfmt::skip]
@@ -278,6 +288,10 @@ pub fn binary(file: &Path) -> std::io::Result<Option<Hit>> {
     let hit = Hit::new(&BINARY, TextRange::default()).when(When::KernelIsNeeded);
     Ok(match library {
         Some(library) => Some(hit.detail(format!("It refers to `{library}`."))),
-        None => is_gpu_code.then_some(hit),
+        None if is_gpu_code => Some(hit),
+        // What blocks is the line that loads it.
+        None => {
+            head.starts_with(b"\x7fELF").then(|| Hit::new(&LINUX_BINARY, TextRange::default()).impact(Note))
+        }
     })
 }

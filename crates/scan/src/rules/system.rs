@@ -84,8 +84,13 @@ pub fn is_cluster_path(text: &str) -> bool {
     let Some((root, rest)) = text.strip_prefix('/').and_then(|path| path.split_once('/')) else {
         return false;
     };
-    let root = root.split(['_', '-']).next().unwrap_or(root).trim_end_matches(|c: char| c.is_ascii_digit());
-    (CLUSTER_ROOTS.contains(&root) || CLUSTER_ROOT_STARTS.iter().any(|start| root.starts_with(start)))
+    let mut words = root.split(['_', '-']).map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
+    let is_root = |word: &str| {
+        CLUSTER_ROOTS.contains(&word) || CLUSTER_ROOT_STARTS.iter().any(|start| word.starts_with(start))
+    };
+    // `/gpu-data` is a disk, but `/your_data` and `/path_to_data` are blanks to fill in.
+    !["your", "path", "my"].iter().any(|blank| root.starts_with(blank))
+        && words.any(is_root)
         && !rest.contains(['\n', '<'])
         && !rest.starts_with("path/to")
 }
@@ -157,9 +162,9 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
         return;
     }
     let slot = reader.slot(expr);
-    // In `root + "/data/train"` the string is only the tail of a path.
-    let is_tail =
-        matches!(reader.parents.last(), Some(Expr::BinOp(sum)) if sum.right.range() == expr.range());
+    // In `root + "/data/train"` the string is only the tail of a path, also if its blanks are filled in first.
+    let around = reader.parents.iter().rfind(|it| it.start() != expr.start());
+    let is_tail = matches!(around, Some(Expr::BinOp(sum)) if sum.right.start() == expr.start());
     let is_tested = matches!(slot, Slot::Examined)
         || reader
             .parents

@@ -29,7 +29,7 @@ fn every_example_in_the_reference_is_reported_and_its_remedy_is_not() {
         let (file, diff) = section.split_once("@@ ").unwrap().1.split_once(" @@\n").unwrap();
         let is_reported = |sign: &str| {
             let lines = diff.split("```").next().unwrap().lines().filter_map(|line| line.strip_prefix(sign));
-            let text = lines.collect::<Vec<_>>().join("\n");
+            let text = lines.collect::<Vec<_>>().join("\n").replace("(an ELF file)", "\x7fELF");
             let scan = match file {
                 _ if text.is_empty() => return false,
                 "file names" => scan(&text.lines().map(|name| (name, "")).collect::<Vec<_>>()),

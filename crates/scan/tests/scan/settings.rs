@@ -112,3 +112,24 @@ known_models = ['lab/Net-7B-GPTQ']";
     check(code);
     check("from gptqmodel import GPTQModel\nmodel_name = 'lab/Net-7B-GPTQ'");
 }
+
+#[test]
+fn a_disk_is_known_by_any_word_of_its_name() {
+    crate::check(
+        "open('/gpu-data/lab/x')  # -> cluster-path
+open('/big_ssd2/x')  # -> cluster-path
+open('/your_data/x')
+open('/path_to_dataset/x')
+open('/usr/share/x')",
+    );
+}
+
+#[test]
+fn the_tail_of_a_path_is_on_no_other_machine() {
+    crate::check(
+        "open(root + '/data/{}'.format(name))
+open(root + '/data/%s' % name)
+open('/data/{}'.format(name) + ending)  # -> cluster-path
+open('/data/%s' % name)  # -> cluster-path",
+    );
+}
