@@ -91,6 +91,10 @@ impl<'a> Reader<'a> {
         }
         let only_describes = || !mentions(self.text(repeat), &["process(", ".cuda(", ".to(", "append("]);
         let block = self.behind(if is_empty && only_describes() { Gate::Skipped } else { Gate::Always });
+        if let Some(count) = count.filter(|_| block != self.block) {
+            // A count that is kept in a switch grows when the patch widens the test that sets it.
+            self.note_guard(block, self.opening(count, true).filter(|it| !it.asks()));
+        }
         self.within(block, |reader| reader.visit_body(&repeat.body));
     }
 

@@ -426,6 +426,16 @@ fn a_loop_over_the_gpus_sets_no_switch() {
 }
 
 #[test]
+fn a_loop_over_a_widened_count_is_patched_with_it() {
+    let code = "args.n_gpu = torch.cuda.device_count()\nif args.n_gpu > 0:\n    net.cuda()\n\
+                for i in range(args.n_gpu):\n    torch.cuda.synchronize(i)";
+    let patched = "args.n_gpu = pd.device_count()\nif args.n_gpu > 0:\n    net.to(pd.pick())\n\
+                   for i in range(args.n_gpu):\n    pd.synchronize(i)";
+    check(true, &[(code, patched)]);
+    unchanged(true, &[&code.replace("synchronize", "get_device_properties")]);
+}
+
+#[test]
 fn a_widened_test_leaves_no_cuda_device_behind_it() {
     let code = "if torch.cuda.is_available():\n    dev = torch.device('cuda')\n    opt.cuda = True\n\
                 else:\n    dev = torch.device('cpu')\n    opt.cuda = False\nif opt.cuda:\n    model.cuda()";
