@@ -271,6 +271,11 @@ impl<'a> Foreigners<'a> {
                         "The release of {} that the project pins runs only on CUDA.",
                         package.name()
                     ))
+                } else if hit.is(&kernels::EXTENSION_IMPORT) && package.status(Target::Cpu) == Status::Limited
+                {
+                    hit.reason(
+                        "The module is compiled, and its build without CUDA is not known to work here.",
+                    )
                 } else {
                     hit
                 }

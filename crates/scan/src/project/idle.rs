@@ -53,7 +53,7 @@ impl Project {
         let mut arms = file.outline.dormant.iter().filter(|arm| arm.range.contains_range(hit.range));
         if let Some(arm) = arms.find(|arm| arm.constants.iter().all(is_fixed)) {
             return Some(arm.constants.first().map_or_else(
-                || "The test in front of it is never true.".to_owned(),
+                || "No run comes to this line.".to_owned(),
                 |name| format!("It does not run until `{name}` is changed."),
             ));
         }

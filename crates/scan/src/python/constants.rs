@@ -1,4 +1,4 @@
-//! Arms that a constant at the top of the file switches off, as `DEBUG = False` does.
+//! Code that does not run as the file stands, such as an arm that `DEBUG = False` switches off.
 
 use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::{Expr, Stmt};
@@ -91,6 +91,13 @@ impl<'a> Reader<'a> {
         // Where the way that is left ends in an error, the constant is there to be changed.
         let dormant = dormant.into_iter().filter(|_| goes_on);
         self.outline.dormant.extend(dormant.map(|range| Dormant { range, constants: names.clone() }));
+    }
+
+    /// What follows a `return` or `raise` in the same body.
+    pub(super) fn note_unreachable(&mut self, body: &[Stmt]) {
+        let last = body.iter().position(|it| it.is_return_stmt() || it.is_raise_stmt());
+        let range = last.and_then(|last| span(&body[last + 1..]));
+        self.outline.dormant.extend(range.map(|range| Dormant { range, constants: Vec::new() }));
     }
 }
 

@@ -112,11 +112,11 @@ pub struct Definition {
     pub aliases: Vec<String>,
 }
 
-/// An arm that does not run as the file stands.
+/// Statements that do not run as the file stands.
 #[derive(Debug, Clone)]
 pub struct Dormant {
     pub range: TextRange,
-    /// Those that the tests in front of it read. None, for `if False:`.
+    /// Those that the tests in front of it read. None, for `if False:` or after a `return`.
     pub constants: Vec<String>,
 }
 

@@ -302,6 +302,7 @@ impl<'a> Reader<'a> {
 
 impl<'a> Visitor<'a> for Reader<'a> {
     fn visit_body(&mut self, body: &'a [Stmt]) {
+        self.note_unreachable(body);
         // An early return moves `self.block` to the branch that the remaining statements form.
         self.within(self.block, |reader| {
             for (index, statement) in body.iter().enumerate() {

@@ -126,7 +126,7 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
     let by_address = || tables::package_named(split_name(version.split_once('@')?.1.trim()).0);
     let hit = match tables::package_named(name).or_else(by_address) {
         Some(package) => {
-            let mut hit = package_hit(&DEPENDENCY, package, range, target)?.tie(Tie::Editable);
+            let mut hit = module_hit(&DEPENDENCY, package, name, range, target)?.tie(Tie::Editable);
             hit.pins = package.since.is_some_and(|since| is_pinned_below(version, since)).then_some(package);
             hit
         }

@@ -29,7 +29,7 @@ pub fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
         if depth == own && save_depth.take().is_some() && (saves || is_loop(text)) {
             return true;
         }
-        if is_assigned(line, written) {
+        if is_assigned(line, written) || is_assigned(line, path.name()) {
             if path.made_of.is_some() || depth > own {
                 return false;
             }
@@ -46,11 +46,14 @@ struct Path<'a> {
     made_of: Option<&'a str>,
 }
 
-impl Path<'_> {
+impl<'a> Path<'a> {
+    /// What the lines above call it.
+    fn name(&self) -> &'a str {
+        self.made_of.map_or(self.written, str::trim)
+    }
+
     fn is_saved_by(&self, line: &str) -> bool {
-        self.made_of.is_none()
-            && line.starts_with("torch.save(")
-            && line.ends_with(&format!(", {})", self.written))
+        line.starts_with("torch.save(") && line.ends_with(&format!(", {})", self.name()))
             || folder_of_early_stopping(line).is_some_and(|folder| {
                 let parts = self.made_of.unwrap_or(self.written);
                 parts.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c)).any(|it| it == folder)

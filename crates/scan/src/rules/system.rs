@@ -80,6 +80,8 @@ const CLUSTER_ROOTS: &[&str] = &[
 /// The same, whatever follows: `/sharedata`, `/nfshome`.
 const CLUSTER_ROOT_STARTS: &[&str] = &["share", "scratch", "nfs"];
 
+const NO_COLAB: &str = "Use local files in place of the mounted drive, uploads and secrets.";
+
 pub fn is_cluster_path(text: &str) -> bool {
     let Some((root, rest)) = text.strip_prefix('/').and_then(|path| path.split_once('/')) else {
         return false;
@@ -175,6 +177,9 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
         let is_default = slot.is_option_default()
             || reader.statement.is_some_and(|statement| statement.is_function_def_stmt());
         let hit = if is_linux { Hit::new(&LINUX, expr).tie(Tie::Missing) } else { Hit::new(&PATH, expr) };
+        let is_mounted = slot.callee() == Some("mount") && text.starts_with("/content/");
+        let hit =
+            if is_mounted { hit.reason("Only Colab can mount this drive.").remedy(NO_COLAB) } else { hit };
         reader.report(hit.note_if(is_default));
     }
 }
@@ -206,6 +211,6 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
         reader.report(Hit::new(&SCHEDULER, range).impact(Note));
     } else if path.starts_with("google.colab") {
         let hit = Hit::new(&PATH, range).tie(Tie::Missing).detail("This module exists only on Colab.");
-        reader.report(hit.remedy("Use local files in place of the mounted drive, uploads and secrets."));
+        reader.report(hit.remedy(NO_COLAB));
     }
 }

@@ -280,3 +280,33 @@ torch.from_numpy(image).to(device).float()
 torch.from_numpy(image / 255).to(device).float()  # -> float64-transfer",
     );
 }
+
+#[test]
+fn what_follows_a_return_or_an_error() {
+    check(
+        "import torch
+def early(x):
+    if x.dim() == 2:
+        return x.cuda()  # -> cuda-transfer
+        x.cuda()
+    x.cuda()  # -> cuda-transfer
+    raise NotImplementedError
+    return x.cuda()",
+    );
+}
+
+#[test]
+fn a_checkpoint_that_is_loaded_under_a_second_name() {
+    check(
+        "import torch
+def train(saved):
+    torch.save(net.state_dict(), saved)
+    loaded = saved
+    torch.load(loaded)
+def test(saved):
+    torch.save(net.state_dict(), saved)
+    saved = args.teacher
+    loaded = saved
+    torch.load(loaded)  # -> load-without-location",
+    );
+}

@@ -175,3 +175,17 @@ fn no_finding_for_another_target_speaks_of_a_mac() {
         );
     }
 }
+
+#[test]
+fn a_reason_is_true_of_the_line_at_hand() {
+    for (file, text, expected) in [
+        ("a.py", "import MinkowskiEngine", "its build without CUDA is not known to work here"),
+        ("a.py", "import tinycudann", "built from CUDA source"),
+        ("a.py", "drive.mount('/content/drive')", "Only Colab can mount"),
+        ("a.py", "open('/content/drive/x')", "an absolute path"),
+        ("environment.yml", "dependencies:\n  - pytorch-cuda=12.1", "pytorch-cuda does not"),
+    ] {
+        let reason = &crate::scan(&[(file, text)]).findings[0].reason;
+        assert!(reason.contains(expected), "{reason}");
+    }
+}
