@@ -145,6 +145,10 @@ impl File {
         }
         let reading = python::read(&self.path, source, target)?;
         (self.outline, self.hits) = (reading.outline, reading.hits);
+        if reading.gap.is_some() {
+            // After a syntax error, the parser may put the rest of the file into the body that it was reading.
+            self.outline.dormant.clear();
+        }
         self.gaps.extend(reading.gap);
         if self.is_settings() {
             self.choices = vec![choices::of_config(source, true)];

@@ -166,7 +166,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     let slot = reader.slot(expr);
     // In `root + "/data/train"` the string is only the tail of a path, also if its blanks are filled in first.
     let around = reader.parents.iter().rfind(|it| it.start() != expr.start());
-    let is_tail = matches!(around, Some(Expr::BinOp(sum)) if sum.right.start() == expr.start());
+    let is_tail = matches!(around, Some(Expr::BinOp(sum)) if sum.right.start() == expr.start() && !syntax::string(&sum.left).is_some_and(|it| it.ends_with(' ')));
     let is_tested = matches!(slot, Slot::Examined)
         || reader
             .parents

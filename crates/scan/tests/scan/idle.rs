@@ -310,3 +310,9 @@ def test(saved):
     torch.load(loaded)  # -> load-without-location",
     );
 }
+
+#[test]
+fn a_broken_file_has_no_line_that_is_known_not_to_run() {
+    let code = "import torch\ndef first(x):\n    return x\n    x.cuda()\n<<<<<<< HEAD\n";
+    assert_eq!(alarms(&scan(&[("train.py", code)])), ["train.py:4 cuda-transfer"]);
+}

@@ -129,6 +129,7 @@ fn the_tail_of_a_path_is_on_no_other_machine() {
     crate::check(
         "open(root + '/data/{}'.format(name))
 open(root + '/data/%s' % name)
+run('python score.py ' + '/data/{}'.format(name))  # -> cluster-path
 open('/data/{}'.format(name) + ending)  # -> cluster-path
 open('/data/%s' % name)  # -> cluster-path",
     );
