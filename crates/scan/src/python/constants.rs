@@ -95,8 +95,8 @@ impl<'a> Reader<'a> {
 
     /// What follows a `return` or `raise` in the same body.
     pub(super) fn note_unreachable(&mut self, body: &[Stmt]) {
-        let last = body.iter().position(|it| it.is_return_stmt() || it.is_raise_stmt());
-        let range = last.and_then(|last| span(&body[last + 1..]));
+        let exit = body.iter().position(|it| it.is_return_stmt() || it.is_raise_stmt());
+        let range = exit.and_then(|exit| span(&body[exit + 1..]));
         self.outline.dormant.extend(range.map(|range| Dormant { range, constants: Vec::new() }));
     }
 }

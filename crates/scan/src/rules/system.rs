@@ -164,16 +164,13 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
         return;
     }
     let slot = reader.slot(expr);
-    // In `root + "/data/train"` the string is only the tail of a path, also if its blanks are filled in first.
-    let around = reader.parents.iter().rfind(|it| it.start() != expr.start());
-    let is_tail = matches!(around, Some(Expr::BinOp(sum)) if sum.right.start() == expr.start() && !syntax::string(&sum.left).is_some_and(|it| it.ends_with(' ')));
     let is_tested = matches!(slot, Slot::Examined)
         || reader
             .parents
             .iter()
             .any(|parent| matches!(last_name(parent), Some("is_dir" | "is_file" | "exists")))
         || matches!(slot.callee(), Some("isdir" | "isfile" | "startswith" | "replace" | "split" | "route"));
-    if !is_tail && !is_tested && !slot.is_prose() {
+    if !is_tail(reader, expr) && !is_tested && !slot.is_prose() {
         let is_default = slot.is_option_default()
             || reader.statement.is_some_and(|statement| statement.is_function_def_stmt());
         let hit = if is_linux { Hit::new(&LINUX, expr).tie(Tie::Missing) } else { Hit::new(&PATH, expr) };
@@ -182,6 +179,14 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
             if is_mounted { hit.reason("Only Colab can mount this drive.").remedy(NO_COLAB) } else { hit };
         reader.report(hit.note_if(is_default));
     }
+}
+
+/// In `root + "/data/train"` the string is only the tail of a path, also if its blanks are filled in first.
+fn is_tail(reader: &Reader, path: &Expr) -> bool {
+    let around = reader.parents.iter().rfind(|it| it.start() != path.start());
+    let Some(Expr::BinOp(sum)) = around else { return false };
+    let is_new_argument = syntax::string(&sum.left).is_some_and(|it| it.ends_with(' '));
+    sum.right.start() == path.start() && !is_new_argument
 }
 
 pub fn subscript(reader: &mut Reader, item: &ExprSubscript) {

@@ -3,6 +3,7 @@
 use portproof_model::Target::{Cpu, Mps, Rocm, Xpu};
 use portproof_model::scan::Route::{CudaRequired, PortableWithChanges};
 
+use crate::routes::{TRAIN, route_of_training};
 use crate::{alarms, check, check_for, scan_for};
 
 const PLAIN: &str = "#include <cuda_runtime.h>\n// No asm volatile(\"ex2.approx.f32\") or OptiX here.\n__global__ void k() {}";
@@ -187,5 +188,47 @@ fn a_reason_is_true_of_the_line_at_hand() {
     ] {
         let reason = &crate::scan(&[(file, text)]).findings[0].reason;
         assert!(reason.contains(expected), "{reason}");
+    }
+}
+
+#[test]
+fn the_parts_of_taichi_that_only_cuda_has() {
+    let files: crate::Files = &[(
+        "train.py",
+        "import torch\nimport taichi as ti\n@ti.kernel\ndef add():\n    ti.simt.PART(x)\nadd()",
+    )];
+    for (part, needs_cuda) in
+        [("warp.shfl_up_i32", true), ("block.sync_all_nonzero", true), ("block.sync", false)]
+    {
+        assert_eq!(crate::needs_cuda_with(&[("PART", part)], files), needs_cuda, "{part}");
+    }
+}
+
+#[test]
+fn a_mac_cannot_load_a_library_that_was_compiled_for_linux() {
+    const LINUX: &str = "\x7fELF\0libm.so.6\0";
+    let alarms_with = |target, binary, ops| alarms(&scan_for(target, &[TRAIN, binary, ("net/ops.py", ops)]));
+    let module = ("net/overlap.cpython-38-x86_64-linux-gnu.so", LINUX);
+    for (binary, ops) in [
+        (module, "from .overlap import area\ndef scan(x):\n    return area(x)"),
+        (module, "from net import overlap"),
+        (("overlap.so", LINUX), "import overlap"),
+        (("metric.so", LINUX), "import ctypes; library = ctypes.CDLL('./metric.so')"),
+    ] {
+        assert_eq!(alarms_with(Mps, binary, ops), ["net/ops.py:1 linux-binary"], "{ops}");
+        assert_eq!(route_of_training(&[TRAIN, binary, ("net/ops.py", ops)]), PortableWithChanges, "{ops}");
+        assert!(alarms_with(Cpu, binary, ops).is_empty(), "{ops}");
+    }
+    for (binary, ops) in [
+        (module, "import numpy"),
+        (module, "from shapely import overlap"),
+        (
+            module,
+            "try:\n    from .overlap import area\nexcept ImportError:\n    def area(x):\n        return x",
+        ),
+        (("other/overlap.so", LINUX), "from .overlap import area"),
+        (("net/overlap.so", "not compiled for Linux"), "from .overlap import area"),
+    ] {
+        assert!(alarms_with(Mps, binary, ops).is_empty(), "{ops}");
     }
 }
