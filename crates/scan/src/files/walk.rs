@@ -44,7 +44,7 @@ impl Format {
     pub fn of(path: &str) -> Option<Self> {
         let name = file_name(path).to_ascii_lowercase();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        let lists_packages = ["require", "constraints"].iter().any(|word| path.to_lowercase().contains(word));
+        let lists_packages = ["requir", "constraints"].iter().any(|word| path.to_lowercase().contains(word));
         Some(match (name.as_str(), extension) {
             // What macOS leaves beside each file on a foreign disk.
             _ if name.starts_with("._") => return None,
@@ -58,7 +58,8 @@ impl Format {
             ("makefile" | "gnumakefile" | "justfile", _)
             | (
                 _,
-                "mk" | "sh" | "bash" | "zsh" | "slurm" | "sbatch" | "pbs" | "sge" | "lsf" | "job" | "sub",
+                "mk" | "sh" | "bash" | "zsh" | "slurm" | "sbatch" | "sb" | "slrm" | "srun" | "pbs" | "sge"
+                | "lsf" | "job" | "sub",
             ) => Self::Shell,
             _ if name.contains("dockerfile") || name == "containerfile" || extension == "def" => {
                 Self::Container

@@ -96,10 +96,15 @@ impl Project {
         inside.any(|file| self.is_script(file) && self.is_main_job(file))
     }
 
+    fn below_top<'f>(&self, file: &'f File) -> &'f str {
+        file.path.strip_prefix(&self.top).map_or(&file.path, |it| it.trim_start_matches('/'))
+    }
+
     /// A package or hub file that other people import.
     fn is_library(&self, index: usize) -> bool {
         let file = &self.files[index];
-        let above = parent(parent(&file.path));
+        let path = self.below_top(file);
+        let above = parent(parent(path));
         // `lab/net` is the library if `lab` is a bare namespace that holds all of the project's packages.
         let is_in_namespace = || {
             let mut packages = self.files.iter().filter(|it| it.stem() == "__init__" && !it.is_side_matter());
@@ -111,12 +116,13 @@ impl Project {
         let names_src = |file: &File| file.outline.paths.iter().any(|path| path.starts_with("src."));
         let is_in_src = || {
             above == "src"
-                && !self.has_main_job_in("src")
+                && !self.has_main_job_in(&join(&self.top, "src"))
                 && !self.files.iter().any(|it| !it.is_side_matter() && names_src(it))
         };
         let is_top_package =
             file.stem() == "__init__" && (above.is_empty() || is_in_src() || is_in_namespace());
-        file.path == "hubconf.py" || is_top_package && self.is_installable("") && !self.is_side_matter(index)
+        path == "hubconf.py"
+            || is_top_package && self.is_installable(&self.top) && !self.is_side_matter(index)
     }
 
     pub(super) fn entry_files(&self) -> Vec<usize> {
@@ -208,7 +214,11 @@ impl Project {
     pub(super) fn remoteness(&self, file: usize) -> (bool, usize) {
         let is_self_test = self.imports.is_imported[file] && self.is_script(file) && !self.is_main_job(file);
         let is_at_top = self.is_library(file) || self.files[file].is_plugin;
-        let depth = if is_at_top { 0 } else { self.files[file].module().matches('/').count() };
+        let depth = if is_at_top {
+            0
+        } else {
+            self.below_top(&self.files[file]).trim_end_matches("/__init__.py").matches('/').count()
+        };
         (self.is_side_matter(file) || is_self_test && depth > 0, depth)
     }
 

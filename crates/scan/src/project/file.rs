@@ -18,6 +18,7 @@ use crate::patch::HELPER;
 use crate::python;
 use crate::python::calls::Calls;
 use crate::python::conditions::Conditions;
+use crate::python::facts::Fact;
 use crate::python::outline::{Block, BlockId, Outline};
 use crate::python::syntax::{has_word, mentions};
 use crate::rules::operators::{self, Operators};
@@ -265,8 +266,10 @@ impl File {
                     || matches!(self.stem(), "config" | "configs") && self.passes().next().is_none())
     }
 
-    pub fn is_named_like_a_job(&self) -> bool {
-        mentions(self.stem(), &["train", "main", "test", "infer", "finetun"])
+    /// It trains or tries a model, to judge by its name or its own calls.
+    pub fn is_job(&self) -> bool {
+        self.outline.facts.iter().any(|(_, fact)| *fact == Fact::Trains)
+            || mentions(self.stem(), &["train", "main", "test", "infer", "finetun"])
             || matches!(self.stem(), "run" | "launch")
             || self.stem().starts_with("run_")
                 && !mentions(self.stem(), &["prep", "data", "convert", "plot", "download", "metric"])
@@ -284,7 +287,7 @@ impl File {
         self.is_plugin
             || self.format == Format::Python
                 && (self.outline.traits.has_main || self.outline.traits.does_work)
-                && self.is_named_like_a_job()
+                && self.is_job()
                 && files::is_below(self.home(), path)
     }
 

@@ -44,7 +44,7 @@ impl Project {
     /// Those of the entry points that stand for the project, its main jobs first.
     pub(super) fn overall_forks(&self, principal: &[&Judged]) -> Vec<Fork> {
         let mut principal = principal.to_vec();
-        principal.sort_by_key(|judged| !self.is_main_job(judged.file));
+        principal.sort_by_key(|judged| !judged.is_main_job);
         distinct(principal.into_iter().flat_map(|judged| judged.entry.forks.iter().cloned()))
     }
 

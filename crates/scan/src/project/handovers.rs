@@ -138,7 +138,7 @@ impl Project {
             .flat_map(|(index, file)| file.passes().map(move |block| (file, self.graph.node(index, block))))
             .filter(|(file, _)| self.files[job].runs_models_in(&file.path))
             .peekable();
-        self.files[job].is_named_like_a_job()
+        self.files[job].is_job()
             && self.files.iter().enumerate().any(hands_over)
             && models.peek().is_some()
             && models.all(|(_, pass)| reach.of(pass) == State::Unreached)

@@ -59,6 +59,8 @@ use readme::Readme;
 
 pub struct Project {
     pub folder: PathBuf,
+    /// The folder inside that which holds all of the code, as after unpacking an archive. Mostly empty.
+    top: String,
     pub target: Target,
     /// Sorted by path.
     pub files: Vec<File>,
@@ -105,12 +107,14 @@ impl Project {
             translation::settle(&mut files);
         }
         let imports = Imports::resolve(&folder, &mut files, target);
-        let mut readme = Readme::read(&folder);
+        let top = top_folder(&files);
+        let mut readme = Readme::read(&folder, &top);
         invocations::complete(&folder, &mut files, &mut readme);
-        plugins::mark(&mut files, &readme);
+        plugins::mark(&mut files, &readme, &top);
         declared::mark(&mut files, &mut readme);
         let (graph, unchosen) = (Graph::default(), None);
-        let mut project = Self { folder, target, files, imports, graph, unchosen, readme, gaps, skipped };
+        let mut project =
+            Self { folder, top, target, files, imports, graph, unchosen, readme, gaps, skipped };
         project.open_process_switches();
         project.make_graphs();
         fixes::adjust(&mut project.files, &project.graph);
@@ -154,6 +158,21 @@ impl Project {
         let File { path, format, .. } = &self.files[file];
         (*format != Format::Binary).then(|| Source::load(&self.folder, path, *format).ok()).flatten()
     }
+}
+
+/// It is never a package, whose own name its imports need.
+fn top_folder(files: &[File]) -> String {
+    let mut code = files.iter().filter(|file| file.format.is_python());
+    let Some(first) = code.next() else { return String::new() };
+    let last = code.next_back().unwrap_or(first);
+    let shared: Vec<&str> =
+        files::ancestors(&first.path).filter(|it| files::is_below(it, &last.path)).collect();
+    let is_package = |folder: &str| file::position(files, &files::join(folder, "__init__.py")).is_ok();
+    let outside_packages = shared
+        .into_iter()
+        .rev()
+        .take_while(|it| it.is_empty() || !is_package(it) && files::file_name(it) != "src");
+    outside_packages.last().unwrap_or_default().to_owned()
 }
 
 fn add_hit(files: &mut Vec<File>, path: String, hit: Option<Hit>) {

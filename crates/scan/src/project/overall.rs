@@ -10,7 +10,12 @@ use super::route::{Judged, deciding, first_few};
 use super::{Placed, Project};
 use crate::files::{join, parent};
 use crate::hit::{Tie, When};
-use crate::python::syntax::mentions;
+use crate::python::syntax::{has_word, mentions};
+
+/// A script is a helper if another loads this many times as much of the project.
+const MINOR_BY: u64 = 4;
+/// Below this, one script is as small as another.
+const FEWEST_LINES: u64 = 50;
 
 /// The entry points that stand for the project.
 pub struct Principal<'j> {
@@ -22,13 +27,33 @@ impl Project {
     /// The entry points that use torch, those that stand for the project first.
     pub(super) fn by_importance<'j>(&self, judged: &'j [Judged]) -> Vec<&'j Judged> {
         let mut ranked: Vec<&Judged> = judged.iter().filter(|judged| judged.uses_torch).collect();
-        ranked.sort_by_key(|judged| (self.remoteness(judged.file), !self.is_main_job(judged.file)));
+        ranked.sort_by_key(|judged| (self.remoteness(judged.file), !judged.is_main_job));
         ranked
     }
 
     /// A main job that is no test, benchmark or vendored code.
-    fn is_own_job(&self, file: usize) -> bool {
-        self.is_main_job(file) && !self.is_side_matter(file)
+    fn is_own_job(&self, judged: &Judged) -> bool {
+        judged.is_main_job && !self.is_side_matter(judged.file)
+    }
+
+    /// A script that is seen to train is a main job if its name hints at that, or if no script is named like one.
+    pub(super) fn mark_unnamed_jobs(&self, judged: &mut [Judged]) {
+        let has_named = judged.iter().any(|it| it.uses_torch && self.is_own_job(it));
+        for judged in judged.iter_mut().filter(|it| it.trains) {
+            let file = judged.file;
+            judged.is_main_job |= self.is_script(file)
+                && !self.only_applies(file)
+                && !self.is_example(file)
+                && !self.imports.is_imported[file]
+                && (!has_named || has_word(self.files[file].stem(), &["train"]));
+        }
+    }
+
+    /// A small helper says little about a project, however near the top it lies.
+    fn is_minor(&self, judged: &Judged, most_lines: u64) -> bool {
+        !judged.is_main_job
+            && judged.lines.max(FEWEST_LINES) * MINOR_BY < most_lines
+            && !self.readme.names(&self.files[judged.file].path, &self.files)
     }
 
     pub(super) fn principal<'j>(&self, judged: &'j [Judged]) -> Principal<'j> {
@@ -42,19 +67,22 @@ impl Project {
 
     fn nearest<'j>(&self, judged: &'j [Judged]) -> Vec<&'j Judged> {
         let mut principal = self.by_importance(judged);
-        if principal.iter().any(|judged| self.is_own_job(judged.file)) {
+        let own = principal.iter().filter(|it| !self.is_side_matter(it.file));
+        let most_lines = own.map(|it| it.lines).max().unwrap_or_default();
+        principal.retain(|it| !self.is_minor(it, most_lines));
+        if principal.iter().any(|judged| self.is_own_job(judged)) {
             // What the training imports is its helper, even with a self-test at its end.
-            let jobs = principal.iter().filter(|judged| self.is_main_job(judged.file));
+            let jobs = principal.iter().filter(|judged| judged.is_main_job);
             let imported: FxHashSet<usize> = jobs
                 .flat_map(|job| &self.imports.crossings[job.file])
                 .map(|crossing| crossing.file)
                 .collect();
             let is_helper = |file| self.is_web_demo(file) || self.is_script(file) && imported.contains(&file);
-            principal.retain(|judged| self.is_main_job(judged.file) || !is_helper(judged.file));
+            principal.retain(|judged| judged.is_main_job || !is_helper(judged.file));
         }
         // The methods that a paper compares itself with do not stand for it.
         let is_rival = |file: usize| mentions(parent(&self.files[file].path), &["baseline"]);
-        if principal.iter().any(|it| self.is_own_job(it.file) && !is_rival(it.file)) {
+        if principal.iter().any(|it| self.is_own_job(it) && !is_rival(it.file)) {
             principal.retain(|judged| !is_rival(judged.file));
         }
         principal
@@ -63,13 +91,13 @@ impl Project {
         let (mut principal, further): (Vec<_>, Vec<_>) =
             principal.into_iter().partition(|judged| Some(self.remoteness(judged.file)) == nearest);
         // A name like `run.py` says too little to silence a training script below it.
-        if !principal.iter().any(|it| self.is_main_job(it.file) && self.files[it.file].stem() != "run") {
+        if !principal.iter().any(|it| it.is_main_job && self.files[it.file].stem() != "run") {
             principal.extend(self.jobs_below(&principal, &further));
         }
         // In a collection of projects, a folder each, every folder's training script counts however deep it lies.
         let job_folder = |judged: &Judged| {
             let (folder, _) = self.files[judged.file].path.split_once('/')?;
-            self.is_own_job(judged.file).then_some(folder)
+            self.is_own_job(judged).then_some(folder)
         };
         let mut folders: FxHashSet<&str> = principal.iter().filter_map(|judged| job_folder(judged)).collect();
         if folders.len() > 1 {
@@ -104,8 +132,8 @@ impl Project {
 
     /// Where only helpers lie at the top, the nearest training scripts have a say too, unless the README passes them over.
     fn jobs_below<'j>(&self, top: &[&'j Judged], further: &[&'j Judged]) -> Vec<&'j Judged> {
-        let is_job = |file| self.is_own_job(file) && !self.is_example(file);
-        let mut jobs: Vec<&Judged> = further.iter().copied().filter(|judged| is_job(judged.file)).collect();
+        let is_job = |it: &&Judged| self.is_own_job(it) && !self.is_example(it.file);
+        let mut jobs: Vec<&Judged> = further.iter().copied().filter(is_job).collect();
         let nearest = jobs.first().map(|first| self.remoteness(first.file));
         jobs.retain(|judged| Some(self.remoteness(judged.file)) == nearest);
         let is_documented = |judged: &&Judged| self.readme.names(&self.files[judged.file].path, &self.files);
@@ -124,7 +152,7 @@ impl Project {
 
     fn most_need_cuda(&self, principal: &[&Judged]) -> bool {
         let is_required = |judged: &&&Judged| judged.entry.route == Route::CudaRequired;
-        let main_jobs = || principal.iter().filter(|judged| self.is_main_job(judged.file));
+        let main_jobs = || principal.iter().filter(|judged| judged.is_main_job);
         let plainest = main_jobs().filter(is_required).any(|plain| {
             main_jobs().all(|other| is_required(&other) || self.is_variant_of(other.file, plain.file))
         });
@@ -136,7 +164,7 @@ impl Project {
             usize::from(main_jobs().next().is_some() && main_jobs().all(|judged| !is_required(&judged)));
         // Without any training, the work is what applies a model, or the modules of a library.
         let is_work = |it: &&&Judged| match main_jobs().next() {
-            Some(_) => self.is_main_job(it.file),
+            Some(_) => it.is_main_job,
             None => {
                 is_required(it)
                     || self.only_applies(it.file)
@@ -161,13 +189,18 @@ impl Project {
         let mention = |it: &Judged| self.readme.first_mention(path(it), &self.files);
         let is_required = |it: &&Judged| it.entry.route == Route::CudaRequired;
         own().find(is_required)?;
-        let mut started: Vec<&Judged> = if own().any(|it| self.is_main_job(it.file)) {
-            own().filter(|it| self.is_main_job(it.file) && mention(it).is_some()).collect()
+        let mut started: Vec<&Judged> = if own().any(|it| it.is_main_job) {
+            own().filter(|it| it.is_main_job && mention(it).is_some()).collect()
         } else {
             own()
                 .filter(|it| mention(it).is_some() || launchers(path(it), &self.files).next().is_some())
                 .collect()
         };
+        // Without training, what the README runs itself comes before the steps of its shell scripts.
+        let is_run_directly = |it: &&Judged| !it.is_main_job && self.readme.runs(path(it), &self.files);
+        if started.iter().any(is_run_directly) {
+            started.retain(is_run_directly);
+        }
         // Beside the script that bears the project's name, the others are its baselines.
         let is_namesake = |it: &&Judged| self.readme.is_title_in(self.files[it.file].stem());
         let is_plain = |it: &&Judged| matches!(self.files[it.file].stem(), "train" | "main");

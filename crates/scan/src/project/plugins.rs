@@ -5,9 +5,9 @@ use super::readme::Readme;
 use crate::files::{Format, ancestors, join};
 
 /// Marks the packages that the README or a shell script hands to the trainer. They stand in for a training script.
-pub fn mark(files: &mut [File], readme: &Readme) {
+pub fn mark(files: &mut [File], readme: &Readme, top: &str) {
     let own = || files.iter().filter(|file| !file.is_side_matter());
-    if own().any(|file| file.outline.traits.has_main && file.is_named_like_a_job()) {
+    if own().any(|file| file.outline.traits.has_main && file.is_job()) {
         return;
     }
     let scripted = own().filter(|file| file.format == Format::Shell).flat_map(|file| &file.choices);
@@ -21,7 +21,8 @@ pub fn mark(files: &mut [File], readme: &Readme) {
         plugins.extend(registering.filter_map(|file| outermost_package(file, files)).map(str::to_owned));
     }
     for file in files.iter_mut().filter(|file| file.format == Format::Python) {
-        file.is_plugin = plugins.iter().any(|plugin| plugin == file.module());
+        file.is_plugin =
+            plugins.iter().any(|plugin| plugin == file.module() || join(top, plugin) == file.module());
     }
 }
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::File;
 use crate::choices::{self, Choices, MOST_VALUES};
 use crate::commands;
-use crate::files::{Format, Source, ends_in, file_name};
+use crate::files::{Format, Source, ancestors, ends_in, file_name, join, parent};
 use crate::python::syntax::{has_word, is_dotted_name, mentions};
 
 const MOST_GUIDES: usize = 5;
@@ -27,12 +27,8 @@ pub struct Readme {
 
 impl Readme {
     /// One that cannot be read only leaves every configuration an equal say.
-    pub fn read(folder: &Path) -> Self {
-        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let is_readme =
-            |name: &String| name.to_lowercase().split('.').next() == Some("readme") && lies_in(folder, name);
-        let path = names.filter(is_readme).min_by_key(|name| (name.len(), name.clone())).unwrap_or_default();
+    pub fn read(folder: &Path, top: &str) -> Self {
+        let path = find(folder, top).unwrap_or_default();
         let source = Source::load(folder, &path, Format::Config);
         let after_flag = source.iter().flat_map(|source| source.text.split(" -m ").skip(1));
         let modules = after_flag
@@ -46,7 +42,8 @@ impl Readme {
         let mut commands = source.as_ref().map(commands_in).unwrap_or_default();
         let has_training =
             commands.iter().flat_map(|it| &it.cited).any(|cited| mentions(cited, &["train", "main"]));
-        let guides = source.iter().filter(|_| !has_training).flat_map(|source| guides(folder, source));
+        let guides =
+            source.iter().filter(|_| !has_training).flat_map(|source| guides(folder, parent(&path), source));
         // A guide goes on to variations, so only its first command for each script counts.
         for command in guides.flat_map(|guide| commands_in(&guide)) {
             if commands.iter().all(|it| it.call.first() != command.call.first()) {
@@ -70,13 +67,30 @@ impl Readme {
         self.first_mention(path, files).is_some()
     }
 
-    /// The number of the first command that does.
+    /// Whether one of its own commands does.
+    pub fn runs(&self, path: &str, files: &[File]) -> bool {
+        self.commands.iter().any(|command| cites(command, path, files))
+    }
+
+    /// The number of the first command that names it either way.
     pub fn first_mention(&self, path: &str, files: &[File]) -> Option<usize> {
         let scripts: Vec<&File> = launchers(path, files).collect();
         self.commands.iter().position(|command| {
             cites(command, path, files) || scripts.iter().any(|script| cites(command, &script.path, files))
         })
     }
+}
+
+/// The outermost one on the way down to the folder `top`.
+fn find(folder: &Path, top: &str) -> Option<String> {
+    let inside = |part: &str| {
+        let entries = std::fs::read_dir(folder.join(part)).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let readmes = names.filter(|name| name.to_lowercase().split('.').next() == Some("readme"));
+        let paths = readmes.map(|name| join(part, &name)).filter(|path| lies_in(folder, path));
+        paths.min_by_key(|path| (path.len(), path.clone()))
+    };
+    ancestors(&join(top, "README")).filter_map(inside).last()
 }
 
 /// A link may lead anywhere.
@@ -89,12 +103,12 @@ fn commands_in(page: &Source) -> Vec<Choices> {
 }
 
 /// The project's own pages that the README links to for how to run it.
-fn guides(folder: &Path, readme: &Source) -> Vec<Source> {
+fn guides(folder: &Path, home: &str, readme: &Source) -> Vec<Source> {
     let links = readme.text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
     let is_guide = |link: &&str| {
         link.ends_with(".md")
             && has_word(link, &["train", "start", "usage", "run", "quick"])
-            && lies_in(folder, link)
+            && lies_in(folder, &join(home, link))
     };
     let mut seen = FxHashSet::default();
     let mut guides: Vec<&str> = links.filter(|link| seen.insert(*link)).filter(is_guide).collect();
@@ -102,7 +116,7 @@ fn guides(folder: &Path, readme: &Source) -> Vec<Source> {
     guides
         .into_iter()
         .take(MOST_GUIDES)
-        .filter_map(|guide| Source::load(folder, guide, Format::Config).ok())
+        .filter_map(|guide| Source::load(folder, &join(home, guide), Format::Config).ok())
         .collect()
 }
 

@@ -17,6 +17,7 @@ use super::widening::Part;
 use super::{File, Placed, Project, advice};
 use crate::files::{file_name, unread};
 use crate::hit::Tie;
+use crate::python::facts::Fact;
 use crate::python::outline::{Gate, TOP};
 use crate::rules::{device, distributed, precision, settings, transfers};
 
@@ -31,6 +32,12 @@ pub struct Judged {
     pub file: usize,
     pub entry: EntryPoint,
     pub uses_torch: bool,
+    /// It is named like a training script, or stands in for one.
+    pub is_main_job: bool,
+    /// It comes to a backward pass or a trainer.
+    pub trains: bool,
+    /// Of the files that it loads, its own included.
+    pub lines: u64,
     /// The setting without which it might not need CUDA.
     pub chosen: Option<Chosen>,
 }
@@ -63,6 +70,7 @@ impl Project {
                     .map(|file| lost_trail(&self.files[file].path)),
             )
             .collect();
+        self.mark_unnamed_jobs(&mut judged);
         let principal = self.principal(&judged);
         let (route, deciding) = match entry {
             Some(_) => (judged[0].entry.route, judged[0].entry.deciding.clone()),
@@ -108,6 +116,13 @@ impl Project {
         self.files[file].format.is_python() && reach.of(self.graph.node(file, TOP)) != State::Unreached
     }
 
+    fn trains_in(&self, file: usize, reach: &Reach) -> bool {
+        let mut facts = self.files[file].outline.facts.iter();
+        facts.any(|&(block, fact)| {
+            fact == Fact::Trains && reach.of(self.graph.node(file, block)) == State::Runs
+        })
+    }
+
     /// Whether a gap may hide something from `reach`. A folder that was not read may hide anything.
     fn concerns(&self, gap: &str, reach: &Reach) -> bool {
         self.find(gap).is_none_or(|file| self.is_reached(file, reach))
@@ -115,11 +130,9 @@ impl Project {
 
     fn judge(&self, file: usize, placed: &[Placed], runs: &[Run]) -> Judged {
         let reach = self.reach_of(file);
-        let traits = || {
-            (0..self.files.len())
-                .filter(|&file| self.is_reached(file, &reach))
-                .map(|file| self.files[file].outline.traits)
-        };
+        let loaded: Vec<usize> =
+            (0..self.files.len()).filter(|&file| self.is_reached(file, &reach)).collect();
+        let traits = || loaded.iter().map(|&file| self.files[file].outline.traits);
         let in_state = |state| {
             let reach = &reach;
             placed.iter().filter(move |placed| placed.node.is_some_and(|node| reach.of(node) == state))
@@ -199,6 +212,9 @@ impl Project {
             entry,
             chosen: chosen.filter(|it| route == Route::CudaRequired && !it.value.is_empty()).cloned(),
             uses_torch: route == Route::CudaRequired || traits().any(|traits| traits.uses_torch),
+            is_main_job: self.is_main_job(file),
+            trains: loaded.iter().any(|&file| self.trains_in(file, &reach)),
+            lines: loaded.iter().map(|&file| self.files[file].lines).sum(),
         }
     }
 

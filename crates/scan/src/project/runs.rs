@@ -144,7 +144,7 @@ pub fn runs<'a>(files: &'a [File], readme: &'a Readme) -> Vec<Run<'a>> {
             runs.push(run);
         }
         // The options of a script that plots or measures say nothing about the main job.
-        if !file.outline.traits.has_main || file.is_named_like_a_job() {
+        if !file.outline.traits.has_main || file.is_job() {
             runs.push(index.run(Standing::Default, &file.outline.defaults, &file.path));
         }
     }

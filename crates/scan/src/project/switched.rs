@@ -79,7 +79,7 @@ impl Project {
             file.outline.fixed_settings.iter().any(|path| ends_with_path(&self.files[it].path, path))
         };
         picks.extend((0..self.files.len()).filter(is_fixed));
-        let is_known = file.is_named_like_a_job() || runs.iter().any(|run| run.starts(file));
+        let is_known = file.is_job() || runs.iter().any(|run| run.starts(file));
         if !is_known && file.outline.defaults.settings.is_empty() {
             return Cow::Borrowed(&self.graph);
         }

@@ -63,6 +63,8 @@ pub enum Fact {
     TrustedSwitch(Word, Asked),
     /// Something asks whether there is a GPU, or gives such an option another value.
     GpuIsAskedFor,
+    /// A loss is differentiated, or a trainer started.
+    Trains,
 }
 
 impl Fact {

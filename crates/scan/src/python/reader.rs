@@ -39,6 +39,8 @@ pub struct Reader<'a> {
     /// The expressions around the one being visited, outermost first.
     pub parents: Vec<&'a Expr>,
     pub statement: Option<&'a Stmt>,
+    /// Those before it in the same body.
+    pub earlier: &'a [Stmt],
     pub function: Option<&'a StmtFunctionDef>,
     pub went_too_deep: bool,
     /// The last `if` read that has an arm which the target skips.
@@ -118,6 +120,7 @@ impl<'a> Reader<'a> {
             hits: Vec::new(),
             parents: Vec::new(),
             statement: None,
+            earlier: &[],
             function: None,
             went_too_deep: false,
             latest_device_branch: None,
@@ -306,6 +309,7 @@ impl<'a> Visitor<'a> for Reader<'a> {
         // An early return moves `self.block` to the branch that the remaining statements form.
         self.within(self.block, |reader| {
             for (index, statement) in body.iter().enumerate() {
+                reader.earlier = &body[..index];
                 reader.deeper(|reader| reader.read_statement(statement, &body[index + 1..]));
             }
         });

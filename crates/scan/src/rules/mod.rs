@@ -25,6 +25,7 @@ pub mod settings;
 pub mod switches;
 pub mod system;
 pub mod tensor_types;
+mod training;
 pub mod transfers;
 pub mod translation;
 pub mod unread;
@@ -128,6 +129,7 @@ pub fn is_torch_or_built_on_it(module: &str) -> bool {
 /// `name` is the resolved name of the function, or empty.
 pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, name: &str) {
     reader.outline.traits.scripts_code |= name == "torch.jit.script";
+    training::call(reader, call);
     transfers::call(reader, call, name);
     api::call(reader, call, name);
     batches::call(reader, call, name);

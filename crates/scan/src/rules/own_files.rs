@@ -1,77 +1,70 @@
 //! Whether a file that is loaded was written by the same function, and so holds no tensors from another device.
 
-use ruff_python_ast::ExprCall;
-use ruff_text_size::{Ranged, TextRange};
+use ruff_python_ast::comparable::ComparableExpr;
+use ruff_python_ast::helpers::{any_over_body, any_over_expr};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 
-use crate::files::indentation;
 use crate::python::Reader;
-use crate::python::syntax::{is_assigned, mentions};
+use crate::python::branches::value_of;
+use crate::python::syntax::{last_name, mentions};
 
-/// The function has just written it: in an arm that is no deeper than this one, or in a loop above it.
+/// A statement above it in the same body has written it, by itself or in a loop.
 pub fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
-    let Some(written) = call.arguments.args.first().map(|it| reader.text(it)) else { return false };
-    let start = reader.function.map(Ranged::start).unwrap_or_default();
-    let mut lines = reader.text(TextRange::new(start.min(call.start()), call.start())).lines().rev();
-    let own = lines.next().map(indentation).unwrap_or_default();
-    let code = lines.filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#'));
-    let mut path = Path { written, made_of: None };
-    // Going up from a save, the indentation of the outermost statement that is known to hold it.
-    let mut save_depth = None;
-    for line in code.take_while(|line| indentation(line) >= own) {
-        let (text, depth) = (line.trim(), indentation(line));
-        let saves = path.is_saved_by(text);
-        if saves {
-            save_depth = Some(depth);
-        } else if save_depth.is_some_and(|inner| depth < inner) {
-            // With a setting in front of the save, the loop may be one that only evaluates.
-            save_depth = Some(depth).filter(|_| !tests_setting(text));
-        }
-        if depth == own && save_depth.take().is_some() && (saves || is_loop(text)) {
-            return true;
-        }
-        if is_assigned(line, written) || is_assigned(line, path.name()) {
-            if path.made_of.is_some() || depth > own {
-                return false;
+    let Some(written) = call.arguments.args.first() else { return false };
+    let mut path = written;
+    for statement in reader.earlier.iter().rev() {
+        let stores =
+            |it: &Expr| is_stored(it) && [written, path].iter().any(|name| is_same(reader, it, name));
+        if any_over_body(std::slice::from_ref(statement), stores) {
+            // The lines above know the path by what it was made of.
+            match statement.as_assign_stmt().filter(|_| std::ptr::eq(path, written)) {
+                Some(assign) => path = &assign.value,
+                None => return false,
             }
-            path.made_of = Some(text.split_once('=').unwrap_or_default().1);
+        } else if saves(reader, statement, path, false) {
+            return true;
         }
     }
     false
 }
 
-struct Path<'a> {
-    /// As the call has it.
-    written: &'a str,
-    /// The value in its assignment, for the lines above that.
-    made_of: Option<&'a str>,
-}
-
-impl<'a> Path<'a> {
-    /// What the lines above call it.
-    fn name(&self) -> &'a str {
-        self.made_of.map_or(self.written, str::trim)
+/// With a setting in front of the save, the loop may be one that only evaluates.
+fn saves(reader: &Reader, statement: &Stmt, path: &Expr, is_in_loop: bool) -> bool {
+    let in_body = |body: &[Stmt]| body.iter().any(|it| saves(reader, it, path, true));
+    let is_open = |test: &Expr| !mentions(reader.text(test), &["args.", "opt.", "cfg.", "config."]);
+    match statement {
+        Stmt::For(repeat) => in_body(&repeat.body),
+        Stmt::While(repeat) => in_body(&repeat.body),
+        Stmt::With(inside) if is_in_loop => in_body(&inside.body),
+        Stmt::Try(attempt) if is_in_loop => in_body(&attempt.body),
+        Stmt::If(branch) if is_in_loop && is_open(&branch.test) => {
+            let mut others = branch.elif_else_clauses.iter();
+            in_body(&branch.body)
+                || others.any(|it| it.test.as_ref().is_none_or(is_open) && in_body(&it.body))
+        }
+        Stmt::Expr(_) => {
+            value_of(statement).and_then(Expr::as_call_expr).is_some_and(|it| writes(reader, it, path))
+        }
+        _ => false,
     }
+}
 
-    fn is_saved_by(&self, line: &str) -> bool {
-        line.starts_with("torch.save(") && line.ends_with(&format!(", {})", self.name()))
-            || folder_of_early_stopping(line).is_some_and(|folder| {
-                let parts = self.made_of.unwrap_or(self.written);
-                parts.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c)).any(|it| it == folder)
-            })
+/// `torch.save(state, path)`, or `early_stopping(loss, model, folder)` with a folder that the path is made of.
+fn writes(reader: &Reader, call: &ExprCall, path: &Expr) -> bool {
+    let Some(last) = call.arguments.args.last() else { return false };
+    if reader.names.is(&call.func, "torch.save") {
+        return is_same(reader, last, path);
     }
+    last_name(&call.func).is_some_and(|it| mentions(it, &["early_stopping", "earlystopping"]))
+        && last_name(last).is_some_and(|it| mentions(it, &["path", "dir"]))
+        && any_over_expr(path, |part: &Expr| is_same(reader, part, last))
 }
 
-/// The `path` of `early_stopping(loss, model, path)`.
-fn folder_of_early_stopping(line: &str) -> Option<&str> {
-    let last_argument = line.strip_suffix(')')?.rsplit([',', '(']).next()?.trim();
-    let is_call = mentions(line.split(['(', '=']).next()?, &["early_stopping", "earlystopping"]);
-    (is_call && mentions(last_argument, &["path", "dir"])).then_some(last_argument)
+fn is_stored(expr: &Expr) -> bool {
+    expr.as_name_expr().is_some_and(|it| it.ctx.is_store())
+        || expr.as_attribute_expr().is_some_and(|it| it.ctx.is_store())
 }
 
-fn tests_setting(line: &str) -> bool {
-    line.starts_with("if ") && mentions(line, &["args.", "opt.", "cfg.", "config."])
-}
-
-fn is_loop(line: &str) -> bool {
-    line.starts_with("for ") || line.starts_with("while ")
+fn is_same(reader: &Reader, one: &Expr, other: &Expr) -> bool {
+    reader.text(one) == reader.text(other) || ComparableExpr::from(one) == ComparableExpr::from(other)
 }

@@ -15,7 +15,7 @@ use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::branches::value_of;
 use crate::python::slot::Slot;
-use crate::python::syntax::{is_off, keyword, last_name, mentions, method, string};
+use crate::python::syntax::{boolean, is_off, keyword, last_name, mentions, method, string};
 use crate::python::truth::Truth;
 use crate::python::value::Value;
 
@@ -90,8 +90,7 @@ const COMPILE: Rule = Rule {
     example: python("model = torch.compile(model)", "model = build_model()"),
 };
 
-const NARROWING: &[&str] =
-    &["half(", "float16", "fp16", "bf16", "autocast(", "gradscaler(", "tf32 = true", "halftensor"];
+const NARROWING: &[&str] = &["half(", "float16", "fp16", "bf16", "autocast(", "gradscaler(", "halftensor"];
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if name.ends_with("autocast") {
@@ -207,7 +206,12 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) {
 pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     let narrows = branch.body.iter().filter(|statement| value_of(statement).is_some()).any(|statement| {
         let text = reader.text(statement);
-        mentions(text, NARROWING) && !mentions(text, &["print(", "warn", "log", "\"-d", "'-d"])
+        let turns_on_tf32 = statement.as_assign_stmt().is_some_and(|it| {
+            last_name(&it.targets[0]).is_some_and(|name| name.ends_with("tf32"))
+                && boolean(&it.value) == Some(true)
+        });
+        turns_on_tf32
+            || mentions(text, NARROWING) && !mentions(text, &["print(", "warn", "log", "\"-d", "'-d"])
     });
     if narrows && is_about_cuda(reader, &branch.test) {
         reader.report(Hit::new(&BRANCH, &*branch.test));

@@ -11,7 +11,7 @@ use crate::choices::plain_key;
 use crate::hit::{Hit, Tie};
 use crate::python::Reader;
 use crate::python::slot::Slot;
-use crate::python::syntax::{keyword, last_name, mentions, string as literal};
+use crate::python::syntax::{boolean, keyword, last_name, mentions, string as literal};
 use crate::python::truth::Truth;
 
 pub const RULES: &[&Rule] = &[&TRAINER, &FEATURE, &GPU_OPTION, &VARIABLE];
@@ -184,7 +184,10 @@ pub fn lightning_on_xpu(reader: &mut Reader, expr: &Expr, name: &str) {
 
 pub fn call(reader: &mut Reader, call: &ExprCall) {
     let callee = last_name(&call.func).unwrap_or_default();
-    if callee == "enable_xformers_memory_efficient_attention" {
+    if callee == "enable_xformers_memory_efficient_attention"
+        || callee == "set_use_memory_efficient_attention_xformers"
+            && call.arguments.args.first().and_then(boolean) == Some(true)
+    {
         reader.report(Hit::new(&FEATURE, edits::from_method_name(call)).tie(Tie::Missing));
     }
     if matches!(callee, "DDPStrategy" | "DDPPlugin" | "FSDPStrategy" | "DeepSpeedStrategy") {

@@ -250,3 +250,85 @@ fn the_script_that_bears_the_projects_name_outvotes_its_baselines() {
         assert_eq!(scan.route == portproof_model::scan::Route::CudaRequired, needs_cuda, "{title}");
     }
 }
+
+fn large_model(kernel: &str) -> String {
+    format!(
+        "import torch\n{kernel}\nclass Net(torch.nn.Module):\n    def forward(self, x): ...\n{}",
+        "pass\n".repeat(300)
+    )
+}
+
+#[test]
+fn a_script_that_trains_stands_for_the_project_whatever_its_name() {
+    let helper = "import torch\nprint(torch.ones(1))";
+    for step in ["loss.backward()", "optimizer.step()", "trainer.fit(net)"] {
+        for (job, other, route) in
+            [("import apex.x, flash_attn", "", CudaRequired), ("", "import flash_attn", PortableWithChanges)]
+        {
+            let (job, other) = (format!("import torch\n{job}\n{step}"), format!("{helper}\n{other}"));
+            let files = [("lab/exp1.py", &*job), ("curves.py", &*other)];
+            assert_eq!(scan(&files).route, route, "{job}");
+        }
+    }
+    let needy = "import torch, flash_attn\nloss.backward()";
+    assert_eq!(scan(&[("attack.py", needy), ("train.py", helper)]).route, PortableWithChanges);
+    assert_eq!(scan(&[("eval.py", needy), ("a.py", helper), ("b.py", helper)]).route, PortableWithChanges);
+    let (second, third) = (("net_train_2.py", needy), ("net_train_3.py", needy));
+    assert_eq!(scan(&[second, third, ("main.py", helper)]).route, CudaRequired);
+}
+
+#[test]
+fn a_script_that_trains_follows_the_settings_whatever_its_name() {
+    let job =
+        "import torch\nif __name__ == '__main__':\n    net = MODELS.build(cfg.model)\n    loss.backward()";
+    let model = "import flash_attn\n@MODELS.register_module()\nclass FastNet:\n    def forward(self, x): ...";
+    let files = [("exp1.py", job), ("nets/fast.py", model), ("configs/a.yaml", "model:\n  type: FastNet\n")];
+    assert_eq!(crate::scan_entry("exp1.py", &files).route, CudaRequired);
+}
+
+#[test]
+fn small_helpers_do_not_outvote_the_script_that_runs_the_model() {
+    let job = ("lab/generate.py", "import torch\nfrom lab.net import Net\nNet()(x)");
+    let route = |kernel: &str, helper: &str, readme: &str| {
+        let (model, helper) = (large_model(kernel), format!("import torch\n{helper}\nprint(1)"));
+        scan(&[job, ("lab/net.py", &model), ("curves.py", &helper), ("README.md", readme)]).route
+    };
+    assert_eq!(route("import flash_attn", "", ""), CudaRequired);
+    assert_eq!(route("", "import flash_attn", ""), PortableWithChanges);
+    assert_eq!(route("", "import flash_attn", "```\npython curves.py\n```"), CudaRequired);
+}
+
+#[test]
+fn without_training_the_readmes_own_command_comes_before_the_steps_of_a_shell_script() {
+    let helper = "import torch\nprint(1)";
+    let files = [
+        ("README.md", "```\n./prepare.sh\npython -m lab.score\n```"),
+        ("prepare.sh", "python -m lab.first\npython -m lab.second"),
+        ("lab/first.py", helper),
+        ("lab/second.py", helper),
+        ("lab/score.py", "import torch, flash_attn\nprint(1)"),
+    ];
+    assert_eq!(scan(&files).route, CudaRequired);
+}
+
+#[test]
+fn a_project_inside_an_unpacked_archives_folder_has_the_same_route() {
+    let train = "import torch\nif args.model == 'fast':\n    import flash_attn\nelse:\n    print(1)\nfit()";
+    let chosen: Files = &[
+        ("README.md", "See [usage](docs/usage.md)."),
+        ("docs/usage.md", "```\npython train.py --model fast\n```"),
+        ("train.py", train),
+    ];
+    let library: Files = &[
+        ("setup.py", ""),
+        ("net/__init__.py", "import torch, flash_attn"),
+        ("tools/plot.py", "import torch\nplot()"),
+    ];
+    for (files, above) in
+        [chosen, library].into_iter().flat_map(|it| ["", "net-main/", "a/b/"].map(|above| (it, above)))
+    {
+        let folder = crate::project(&[]);
+        files.iter().for_each(|(path, text)| crate::write(folder.path(), &format!("{above}{path}"), text));
+        assert_eq!(crate::scan_folder(&folder).route, CudaRequired, "{above} {files:?}");
+    }
+}

@@ -417,3 +417,26 @@ fn what_may_matter_is_noted() {
     );
     assert_eq!(alarms(&found), [""; 0]);
 }
+
+#[test]
+fn layout_changes_no_finding() {
+    for value in [" = True", "=True", " = (\n        True\n    )"] {
+        check(&format!(
+            "import torch\nif torch.cuda.is_available():  # -> cuda-only-numerics\n    torch.backends.cudnn.allow_tf32{value}"
+        ));
+    }
+    check(
+        "import torch\nfor epoch in epochs:\n  torch.save(\n    net.state_dict(),\n    out+'best.pt',\n  )  # best\nnet.load_state_dict(\n  torch.load(out + \"best.pt\")\n)",
+    );
+}
+
+#[test]
+fn rarer_spellings_are_read_too() {
+    check(
+        "net.set_use_memory_efficient_attention_xformers(True)  # -> cuda-feature\nnet.set_use_memory_efficient_attention_xformers(wanted)",
+    );
+    let found =
+        crate::scan(&[("requirments.txt", "torch    1.13.1+cu117"), ("job.sb", "#SBATCH --gres=gpu:1")])
+            .findings;
+    assert_eq!(found.iter().map(|it| &*it.path).collect::<Vec<_>>(), ["job.sb", "requirments.txt"]);
+}
