@@ -1,6 +1,6 @@
 //! Finds each baseline record's counterpart, though modules were renamed and calls inserted.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
 use similar::{Algorithm, DiffOp, capture_diff_slices};
@@ -31,8 +31,11 @@ impl Alignment {
             modules: match_modules(baseline, candidate),
         };
         alignment.match_calls(baseline, candidate);
+        let regrouped = regrouped_steps(baseline, candidate);
+        alignment.part_losses(baseline, &regrouped);
         alignment.match_weights(baseline, candidate);
-        alignment.match_derived(baseline, candidate);
+        alignment.match_states(baseline, candidate);
+        alignment.match_derived(baseline, candidate, &regrouped);
         alignment
     }
 
@@ -131,13 +134,46 @@ impl Alignment {
         );
     }
 
+    fn match_states(&mut self, baseline: &Process, candidate: &Process) {
+        let keyed = |process: &Process, module: &dyn Fn(usize) -> Option<usize>| {
+            let states = process.records.iter().enumerate().filter(|(_, record)| record.kind == Kind::State);
+            states
+                .filter_map(|(id, it)| Some(((module(it.module?)?, it.slot.clone(), it.step), id)))
+                .collect()
+        };
+        let ours = keyed(baseline, &|module| self.modules[module]);
+        self.pair_by(ours, keyed(candidate, &Some));
+    }
+
+    /// Of these steps, only the sum of the losses means the same in both runs.
+    fn part_losses(&mut self, baseline: &Process, regrouped: &HashSet<u32>) {
+        for (record, counterpart) in baseline.records.iter().zip(&mut self.candidate) {
+            if let Some(other) =
+                counterpart.take_if(|_| record.kind == Kind::Loss && regrouped.contains(&record.step))
+            {
+                self.baseline[other] = None;
+            }
+        }
+    }
+
     /// Gradients and the like follow the tensor they belong to.
-    fn match_derived(&mut self, baseline: &Process, candidate: &Process) {
-        let theirs: HashMap<_, _> = derived(candidate).into_iter().collect();
-        for ((kind, slot, of, turn), id) in derived(baseline) {
-            let Some(&other) = self.candidate[of].and_then(|of| theirs.get(&(kind, slot, of, turn))) else {
-                continue;
+    fn match_derived(&mut self, baseline: &Process, candidate: &Process, regrouped: &HashSet<u32>) {
+        let (our_turns, their_turns) = (derived(baseline), derived(candidate));
+        let each = baseline.records.iter().enumerate();
+        for (id, record, of) in each.flat_map(|(id, it)| it.of.iter().map(move |&of| (id, it, of))) {
+            let key = |of| (record.kind, &*record.slot, of);
+            let Some(theirs) = self.candidate[of].and_then(|of| their_turns.get(&key(of))) else { continue };
+            let ours = &our_turns[&key(of)];
+            let other = if ours.len() != theirs.len() && regrouped.contains(&record.step) {
+                // The parts differ, but a weight's gradient adds up to the same.
+                let last = |process: &Process, turns: &[usize]| {
+                    turns.iter().copied().rfind(|&it| process.records[it].step == record.step)
+                };
+                last(candidate, theirs).filter(|_| record.leaf && last(baseline, ours) == Some(id))
+            } else {
+                theirs.get(ours.partition_point(|&earlier| earlier < id)).copied()
             };
+            let Some(other) = other else { continue };
             self.baseline[other].get_or_insert(id);
             if *self.candidate[id].get_or_insert(other) != other {
                 self.alternatives.entry(id).or_default().push(other);
@@ -146,19 +182,25 @@ impl Alignment {
     }
 }
 
-type DerivedKey<'a> = (Kind, &'a str, usize, u32);
-
-fn derived(process: &Process) -> Vec<(DerivedKey<'_>, usize)> {
-    let mut turns: HashMap<(Kind, &str, usize), u32> = HashMap::new();
-    let mut keyed = Vec::new();
+/// The records of each kind and slot that belong to one tensor, in order.
+fn derived(process: &Process) -> HashMap<(Kind, &str, usize), Vec<usize>> {
+    let mut turns: HashMap<_, Vec<usize>> = HashMap::new();
     for (id, record) in process.records.iter().enumerate() {
-        for &of in &record.of {
-            let turn = turns.entry((record.kind, &record.slot, of)).or_default();
-            keyed.push(((record.kind, &*record.slot, of, *turn), id));
-            *turn += 1;
-        }
+        record.of.iter().for_each(|&of| turns.entry((record.kind, &*record.slot, of)).or_default().push(id));
     }
-    keyed
+    turns
+}
+
+/// The steps that both runs finished with other numbers of backward passes, as when a port sums two losses first.
+fn regrouped_steps(baseline: &Process, candidate: &Process) -> HashSet<u32> {
+    let passes = |process: &Process, step: u32| {
+        process.records.iter().filter(|record| record.kind == Kind::Loss && record.step == step).count()
+    };
+    let is_regrouped = |&step: &u32| {
+        let (ours, theirs) = (passes(baseline, step), passes(candidate, step));
+        ours != theirs && ours.min(theirs) > 0
+    };
+    (0..baseline.steps.min(candidate.steps)).filter(is_regrouped).collect()
 }
 
 struct Call {

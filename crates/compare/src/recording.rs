@@ -26,6 +26,7 @@ pub enum Kind {
     Loss,
     Branch,
     Weight,
+    State,
     Expected,
     Gradient,
     Share,

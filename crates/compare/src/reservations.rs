@@ -48,7 +48,7 @@ pub fn of(case: &Case) -> Vec<Reservation> {
         ("rule_not_sealed", seal(case)),
         ("partial", partial(case)),
         ("results_differ", (!case.tensors.unsettled.is_empty()).then(|| {
-            format!("The models agree, but the script went on to other results by other means, which the rule cannot judge: {}.", listed(&case.tensors.unsettled))
+            format!("The models agree, but these other results differ or are missing in the candidate, and the rule cannot judge them: {}. Check the code that makes them, or have them printed and named under [metrics].", listed(&case.tensors.unsettled))
         })),
         ("files_differ", (!case.files.open.is_empty()).then(|| {
             format!("Generated files differ in ways that may be harmless: {}. Name them in the rule to have that fail.", listed(&case.files.open))

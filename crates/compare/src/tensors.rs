@@ -154,7 +154,11 @@ impl Tensors {
         };
         self.ties.extend(judge.ties.iter().map(tie));
         let placed = |&id: &usize| {
-            format!("the {}{}", judge.wording(id), in_brackets(judge.subject(id).place.as_ref()))
+            let subject = judge.subject(id);
+            match judge.baseline.records[id].kind {
+                Kind::State | Kind::Weight => format!("the {} of {}", judge.wording(id), subject.name),
+                _ => format!("the {}{}", judge.wording(id), in_brackets(subject.place.as_ref())),
+            }
         };
         self.set_aside.extend(judge.set_aside.iter().map(placed));
         self.unsettled.extend(judge.unsettled.iter().map(placed));
@@ -397,7 +401,11 @@ fn made_by(judge: &Judge, mut id: usize) -> usize {
 fn shown_records(judge: &Judge) -> Vec<bool> {
     let records = &judge.baseline.records;
     let mut shown: Vec<bool> = (0..records.len())
-        .map(|id| made_by(judge, id) == id && records[id].kind != Kind::Probe && !is_constant(judge, id))
+        .map(|id| {
+            made_by(judge, id) == id
+                && !matches!(records[id].kind, Kind::Probe | Kind::State)
+                && !is_constant(judge, id)
+        })
         .collect();
     for (id, record) in records.iter().enumerate() {
         let maker = made_by(judge, id);

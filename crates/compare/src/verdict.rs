@@ -242,7 +242,11 @@ impl<'a> Case<'a> {
         }
         if let Some(origin) = self.tensors.origins.first() {
             let place = in_brackets(origin.place.as_ref());
-            let name = if origin.name == SCRIPT { "the script" } else { &origin.name };
+            let name = match &*origin.name {
+                SCRIPT => "the script".to_owned(),
+                number if number.parse::<u32>().is_ok() => format!("module {number}"),
+                name => name.to_owned(),
+            };
             let phase = if origin.phase == Phase::Optimizer {
                 "the optimizer".to_owned()
             } else {
@@ -252,11 +256,15 @@ impl<'a> Case<'a> {
                 "The runs part in {name}{place}, in {phase} of step {}. {}",
                 origin.step, origin.message
             );
-            return decided(
-                Verdict::Diverged,
-                summary,
-                "Replay the baseline's kernels on this device with `portproof kernels`, or run that operation on the CPU and test again.",
-            );
+            let next_step = match self.baseline.run.code.sha256 == self.candidate.run.code.sha256 {
+                true => {
+                    "Replay the baseline's kernels on this device with `portproof kernels`, or run that operation on the CPU and test again."
+                }
+                false => {
+                    "The runs' code differs, so read the changes near that place first. If none explains it, replay the baseline's kernels on this device with `portproof kernels`."
+                }
+            };
+            return decided(Verdict::Diverged, summary, next_step);
         }
         if let Some(metric) = self.metrics.iter().find(|metric| !metric.within) {
             let [ours, theirs] = [metric.baseline, metric.candidate]

@@ -49,6 +49,8 @@ WIDENED = _names(
     conv_transpose3d layer_norm group_norm rms_norm softmax log_softmax cross_entropy gelu silu tanh sigmoid
     exp log sin cos pow sqrt rsqrt sum mean cumsum var std norm normalize interpolate"""
 )
+#: The name given to `tensor.data = …`.
+SET_DATA = "set_data"
 _IGNORED = _names(
     """get set delete size dim numel stride len backward grad requires_grad retain_grad
     share_memory record_stream setstate reduce_ex repr format iter hash make_subclass
@@ -80,6 +82,8 @@ def _identify(raw: str) -> Function | None:
 def identify(function: Any) -> Function | None:
     """None for a function that computes nothing."""
     raw = getattr(function, "__name__", "function")
+    if raw == "__set__" and getattr(function.__self__, "__name__", "") == "data":
+        return Function(SET_DATA, False)
     if raw != "__get__":
         return _identify(raw)
     attribute = getattr(function.__self__, "__name__", "")

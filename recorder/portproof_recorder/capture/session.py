@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from .. import ranks, scope
 from . import arrays, functions, names, updates
+from .buffers import Buffers
 from .forward import Forward
 from .gradients import Gradients
 from .records import Frame, Records
@@ -83,6 +84,7 @@ class Session:
         self._writer = Writer(self._folder)
         self._records = Records(self._writer, self._request.get("plan", {}).get("full_tensors", ()))
         self._weights = Weights(self._records, bool(self._request.get("perturb")))
+        self._buffers = Buffers(self._records)
         self._gradients = Gradients(self._records, self._observing)
         self._forward = Forward(self._records, self._weights, self._gradients)
         self._calls: collections.Counter[int] = collections.Counter()
@@ -144,6 +146,7 @@ class Session:
         with self._observing():
             if not self._native:
                 self._weights.record_changes()
+                self._buffers.record()
         with self._lock:
             self._write_progress("step")
             self._writer.end_step()
@@ -159,6 +162,10 @@ class Session:
         thread.has_mode = False
         try:
             if function is None or thread.phase == "optimizer" or not self._is_active():
+                return func(*args, **kwargs)
+            if function.name == functions.SET_DATA:
+                with self._observing():
+                    self._weights.before_rebinding(*args)
                 return func(*args, **kwargs)
             if function.name != "data" and not function.in_place and self._steps.ends_before_operation(args):
                 self._end_step()
@@ -211,6 +218,7 @@ class Session:
             self._writer.has_model_work |= active
             if active and not self._native:
                 self._forward.enter(module, frame, self._thread.frames[-1], arguments)
+                self._buffers.called(module, frame)
         return frame
 
     @contextlib.contextmanager

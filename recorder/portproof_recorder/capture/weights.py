@@ -86,6 +86,14 @@ class Weights:
             if (tensor.requires_grad and tensor.is_leaf) or (is_kept and self.register(owner).record is None):
                 self.current(owner)
 
+    def before_rebinding(self, tensor: torch.Tensor, value: object) -> None:
+        """`average.data = …` updates a weight as a write in place does."""
+        is_due = self.trained_at is not None and self.is_weight(tensor) and arrays.is_readable(tensor)
+        if not (is_due and isinstance(value, torch.Tensor) and arrays.is_readable(value)):
+            return
+        if self._records.memories.of(value).learned and self.register(tensor).record is None:
+            self.current(tensor)
+
     def written(self, tensor: torch.Tensor) -> None:
         """On a device whose tensors are wrappers, a weight and its `.data` do not share a storage."""
         owner = self._owner(tensor)

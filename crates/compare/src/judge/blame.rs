@@ -63,6 +63,7 @@ impl Judge<'_> {
         match record.kind {
             Kind::Weight if record.previous.is_some() => "update".to_owned(),
             Kind::Weight => "initial value".to_owned(),
+            Kind::State => format!("buffer {}", record.slot),
             Kind::Input => "data".to_owned(),
             Kind::Argument => numbered("input"),
             Kind::Output => numbered("output"),

@@ -1,6 +1,6 @@
 //! Whether two records must hold the same values, though the code between them may have been ported.
 
-use super::{Judge, State};
+use super::{Judge, Measure, State};
 use crate::noise::{self, Family};
 use crate::recording::{Kind, Record};
 
@@ -19,6 +19,7 @@ impl Judge<'_> {
             Kind::Weight => self.used[id],
             // Another release of the recorder or of torch may make other test gradients.
             Kind::Probe => false,
+            Kind::State => false,
             Kind::Input => !self.has_boundaries,
             Kind::Operation if !self.has_boundaries => record.constants == other.constants || !self.used[id],
             Kind::Operation if family == Family::Draw => record.sources.len() == other.sources.len(),
@@ -48,6 +49,15 @@ impl Judge<'_> {
             && self.conditions.same_command
             && self.is_left_to_script(id)
             && state.suspect.is_some_and(|cause| self.record(cause).loose && self.states[cause].learned)
+    }
+
+    /// A buffer that would fail in a checkpoint, where no tie and no other initial value explains that.
+    pub(super) fn is_lasting(&self, id: usize, measure: &Measure, state: &State) -> bool {
+        self.record(id).kind == Kind::State
+            && self.distances[id].is_some()
+            && measure.error > self.rule.file * measure.norm
+            && self.ties.is_empty()
+            && state.suspect.is_none_or(|cause| self.record(cause).kind != Kind::Weight)
     }
 
     fn are_same(&self, ours: usize, theirs: usize) -> bool {

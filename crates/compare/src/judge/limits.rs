@@ -174,8 +174,11 @@ impl Judge<'_> {
         let record = self.record(id);
         let candidate = self.alignment.candidate[id].expect("only matched records are measured");
         let other = &self.candidate.records[candidate];
-        let distance = self.distances[id]
-            .filter(|_| record.shape == other.shape || self.phase(id) != super::Phase::Forward);
+        let distance = self.distances[id].filter(|_| {
+            record.shape == other.shape
+                || record.kind == Kind::State
+                || self.phase(id) != super::Phase::Forward
+        });
         let mut measure = Measure {
             candidate,
             error: distance.map_or(f64::INFINITY, |distance| distance.error),

@@ -4,6 +4,7 @@
 mod blame;
 mod congruence;
 mod further;
+mod leftovers;
 mod limits;
 mod ranks;
 mod ties;
@@ -27,6 +28,8 @@ use crate::values::{Distance, Values};
 /// each input's relative error is remembered, up to a limit.
 const REMEMBERED: f64 = 0.5;
 const MOST_REMEMBERED: f64 = 1e-2;
+/// With an allowance of its own above this part of its size, little is left of a tensor's terms.
+const CANCELLED: f64 = 0.1;
 
 /// One comparison of two tensors. Errors and limits are L2 norms.
 #[derive(Debug, Clone, Default)]
@@ -76,6 +79,8 @@ pub struct State {
     noise: f64,
     /// The largest measured error that `carried` was predicted from, where nothing was measured here.
     anchor: f64,
+    /// It is hardly larger than the rounding of the terms that made it.
+    cancelled: bool,
     /// Both runs certainly computed the same thing here.
     firm: bool,
     /// The earliest upstream record that was outside the rule, but need not have agreed.
@@ -87,6 +92,13 @@ pub struct State {
     /// Computed by a module or from weights, as opposed to being data.
     pub learned: bool,
     pub is_origin: bool,
+}
+
+impl State {
+    /// Such as the mean of what was just normalised. Its relative error says nothing of the tensors that it goes into.
+    fn is_rounding_noise(&self) -> bool {
+        self.cancelled && self.carried > MOST_REMEMBERED && !self.tainted && !self.tied
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -154,7 +166,8 @@ impl<'a> Judge<'a> {
         let mut alignment = Alignment::new(baseline, candidate);
         let distances = measure_all(baseline, candidate, &mut alignment);
         let mut used = vec![false; baseline.records.len()];
-        baseline.records.iter().flat_map(Record::sources).for_each(|source| used[source] = true);
+        let users = baseline.records.iter().filter(|record| record.kind != Kind::State);
+        users.flat_map(Record::sources).for_each(|source| used[source] = true);
         let mut judge = Self {
             baseline,
             candidate,
@@ -181,6 +194,7 @@ impl<'a> Judge<'a> {
             judge.states.push(state);
             judge.remember(id);
         }
+        judge.seek_leftovers();
         judge
     }
 
@@ -205,6 +219,7 @@ impl<'a> Judge<'a> {
         }
         let limits = self.limits(id);
         let mut state = self.inherit(id, &limits.sources);
+        state.cancelled = limits.tolerance < MOST_REMEMBERED && limits.own > CANCELLED * record.norm();
         let Some(other) = self.counterpart(id) else {
             self.check_missing_gradient(id, &mut state);
             return self.predict(id, state, &limits);
@@ -221,7 +236,8 @@ impl<'a> Judge<'a> {
             self.refuse(id, Mismatch::Mode, detail, &state);
         }
         let measure = self.measure(id, &limits, &mut state);
-        state.firm = self.is_firm(id) || self.ends_unseen_work(id, &state);
+        state.firm =
+            self.is_firm(id) || self.ends_unseen_work(id, &state) || self.is_lasting(id, &measure, &state);
         if measure.breach.is_some() && !state.firm && !state.tainted {
             self.set_aside.push(id);
             let cause = *state.suspect.get_or_insert(id);
@@ -250,8 +266,9 @@ impl<'a> Judge<'a> {
         let states = || sources.iter().map(|&source| &self.states[source]);
         let in_module = record.module.is_some() && record.kind != Kind::Argument;
         let is_data = record.kind == Kind::Input;
-        let passed_on =
-            sources.iter().filter(|&&source| self.record(source).kind != Kind::Weight && !is_data);
+        let passed_on = sources.iter().filter(|&&source| {
+            self.record(source).kind != Kind::Weight && !is_data && !self.states[source].is_rounding_noise()
+        });
         let kept = match (record.kind, noise::family(record)) {
             (Kind::Operation, Family::Sum | Family::Select) => REMEMBERED,
             (Kind::Operation, Family::Normalisation) => 0.0,
@@ -276,7 +293,12 @@ impl<'a> Judge<'a> {
 
     /// With nothing to compare, the error is taken to be what a healthy operation would have left.
     fn predict(&self, id: usize, state: State, limits: &limits::Limits) -> State {
-        let norm = self.record(id).norm().max(f64::MIN_POSITIVE);
+        let norm = self.record(id).norm();
+        if norm == 0.0 && limits.ties == 0.0 {
+            // No error is relative to nothing.
+            return State { spike: 0.0, firm: false, ..state };
+        }
+        let norm = norm.max(f64::MIN_POSITIVE);
         let expected = (limits.expected + limits.own / 32.0) / norm;
         // Each family's gain is pessimistic, and a chain of them would soon excuse anything.
         let most = 16.0 * state.anchor + limits.own / norm / 4.0;
@@ -335,7 +357,9 @@ impl<'a> Judge<'a> {
     fn mismatch(&self, id: usize, cause: usize, state: &State) -> Option<Mismatch> {
         let (record, first) = (self.record(id), self.record(cause));
         let other_draws = self.counterpart(cause).is_some_and(|other| other.draws != first.draws);
-        let is_data = !if cause == id { state.learned } else { self.states[cause].learned };
+        let is_learned = if cause == id { state.learned } else { self.states[cause].learned };
+        // The gradient that a backward pass starts from depends on no weight either.
+        let is_data = !is_learned && self.phase(cause) == Phase::Forward;
         let is_transfer = || record.source(0).is_some_and(|source| self.states[source].measure.is_some());
         match record.kind {
             _ if first.draws.is_some() && other_draws => Some(Mismatch::Draws),

@@ -13,6 +13,8 @@ use crate::values::Values;
 const STORAGE_ULPS: f64 = 1.5;
 /// An update that follows the optimizer's rule can differ this much only if the state was lost.
 const LOST_STATE: f64 = 0.25;
+/// In tolerances. Where the norm lies at the threshold, one healthy run may clip and the other not.
+const BARELY_CLIPPED: f64 = 50.0;
 /// Optimizers that orthogonalise or whiten a matrix of gradients, which magnifies its rounding errors.
 const MATRIX_OPTIMIZERS: [&str; 4] = ["muon", "shampoo", "soap", "dion"];
 /// The error to expect of their updates. Muon, which works in bfloat16, was 3.5% apart on two healthy CPUs.
@@ -103,7 +105,7 @@ impl Judge<'_> {
     }
 
     /// Whether the candidate went on past a record that it lacks.
-    fn was_passed(&self, record: &Record) -> bool {
+    pub(super) fn was_passed(&self, record: &Record) -> bool {
         let steps = self.candidate.steps;
         record.step < steps || (record.step == steps && self.conditions.candidate_completed)
     }
@@ -178,7 +180,7 @@ impl Judge<'_> {
             None if measure.error > measure.limit() => {
                 Some(Breach::Error((measure.error - measure.inherited) / measure.own))
             }
-            None => None,
+            None => self.changed_on_one_side(id, other).map(Breach::Other),
         };
         if let Some(breach) = measure.breach.clone() {
             // Held to its own gradient, an update cannot have inherited its error.
@@ -191,6 +193,30 @@ impl Judge<'_> {
             (measure.error, state.carried) = (f64::INFINITY, 1.0);
         }
         State { measure: Some(measure), ..state }
+    }
+
+    /// Clipping that only one run does. Each update follows its own gradient then, and Adam hides most of the difference.
+    fn changed_on_one_side(&self, id: usize, other: &Record) -> Option<String> {
+        let (record, history) = (self.record(id), self.history(id));
+        let (ours, theirs) = (self.record(record.source(0)?), &self.candidate.records[other.source(0)?]);
+        let (side, unchanged) = match (ours.kind, theirs.kind) {
+            (Kind::Applied, Kind::Gradient) => ("baseline", other),
+            (Kind::Gradient, Kind::Applied) => ("candidate", record),
+            _ => return None,
+        };
+        // Another optimizer may do the same inside its step, as fused ones unscale.
+        let is_known = unchanged.expected.is_some()
+            || record.op == other.op && record.expected.or(other.expected).is_none();
+        let error = Values::of(self.baseline, ours).minus(&Values::of(self.candidate, theirs)).norm();
+        let norm = ours.norm().max(theirs.norm());
+        let tolerance = BARELY_CLIPPED * self.tolerance(id, &Noise::default());
+        let allowed = tolerance + 2.0 * self.rule.growth * self.states[history.raw_gradient?].carried;
+        (is_known && ours.count() == theirs.count() && error > allowed * norm).then(|| {
+            format!(
+                "was made from a gradient that only the {side} clipped or changed, by {:.1e} (relative L2)",
+                error / norm
+            )
+        })
     }
 
     /// The first weight, and the step, that only the candidate moved.

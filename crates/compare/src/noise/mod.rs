@@ -34,8 +34,18 @@ impl Noise {
             Kind::Gradient => backward::sum_of_shares(process, record),
             Kind::Operation => forward::operation(process, record),
             Kind::Input => Self::uniform(record, UNKNOWN_GAIN * record.norm()),
+            Kind::State => Self::state(process, record),
             _ => Self::uniform(record, record.norm()),
         }
+    }
+
+    /// A buffer may be a statistic of the module's inputs that was taken out of sight, and in which terms cancel.
+    fn state(process: &Process, record: &Record) -> Self {
+        let inputs = record.sources().map(|source| &process.records[source]);
+        let largest =
+            inputs.filter(|it| it.kind == Kind::Argument && !it.dtype().is_exact()).map(Record::rms);
+        let size = largest.fold(0.0, f64::max) * record.count().sqrt();
+        Self { size, ..Self::uniform(record, size.max(record.norm())) }
     }
 
     fn uniform(record: &Record, transfer: f64) -> Self {
