@@ -65,7 +65,9 @@ impl Format {
                 Self::Container
             }
             (".gitmodules", _) => Self::Submodules,
-            (_, "txt" | "in" | "pip") if lists_packages || name.starts_with("reqs") => Self::Requirements,
+            (_, "txt" | "in" | "pip") if lists_packages || is_named_like_an_environment(&name) => {
+                Self::Requirements
+            }
             // ConfigArgParse reads such files.
             (_, "txt") if path.split('/').any(|folder| matches!(folder, "config" | "configs")) => {
                 Self::Config
@@ -243,6 +245,12 @@ impl Walk<'_> {
             Err(_) => self.listing.skipped.push(unread(&path, "link", "It is a link that leads nowhere.")),
         }
     }
+}
+
+fn is_named_like_an_environment(name: &str) -> bool {
+    let mut words = name.split(['_', '-', '.']);
+    name.starts_with("reqs")
+        || words.any(|it| matches!(it, "env" | "environment" | "packages" | "dependencies" | "freeze"))
 }
 
 fn holds_python(folder: &Path) -> bool {

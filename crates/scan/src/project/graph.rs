@@ -37,7 +37,7 @@ const HOOKS: &[&str] = &[
 #[rustfmt::skip]
 const LIBRARY_HOOKS: &[&str] = &[
     "configure_optimizers", "compute_loss", "forward_train", "extract_feat", "populate_modules",
-    "get_outputs", "get_loss_dict", "configure", "message", "setup", "configure_model",
+    "get_outputs", "get_loss_dict", "configure", "message", "setup", "configure_model", "validation_step",
 ];
 
 #[derive(Debug, Clone, Copy)]

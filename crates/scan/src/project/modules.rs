@@ -150,7 +150,7 @@ impl<'a> Modules<'a> {
             // A bare folder is as likely to hold the sources of a compiled module of that name.
             let is_real = !resolved.runs.is_empty()
                 || matches!(resolved.symbol, Symbol::Folder(_)) && parts.len() > 1
-                || matches!(&resolved.symbol, Symbol::Absent { name, package, .. } if name == "_ext" || name == "__dict__" || *package != top);
+                || matches!(&resolved.symbol, Symbol::Absent { name, package, .. } if name == "_ext" || name == "__dict__" || *package != top || self.is_built_in(package, name));
             is_real.then(|| Resolved { root: Some(root.to_owned()), ..resolved })
         };
         let likely = ancestors(&file.path).filter(|folder| folder.is_empty() || !self.is_package(folder));
@@ -194,6 +194,12 @@ impl<'a> Modules<'a> {
         let mut holders: Vec<&&str> = holders.filter(is_plausible).collect();
         holders.sort_by_key(|holder| std::cmp::Reverse(shared(holder)));
         holders.into_iter().find_map(|holder| under(holder))
+    }
+
+    /// A build script in `folder` declares an extension of this name.
+    fn is_built_in(&self, folder: &str, name: &str) -> bool {
+        let script = self.by_stem.get(join(folder, "setup").as_str());
+        script.is_some_and(|&it| self.files[it].outline.extensions.iter().any(|declared| declared == name))
     }
 
     /// `from Mynet import Net` beside `MyNet.py` means that file, if it defines `Net`. The user will correct the name.

@@ -194,6 +194,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     system::string(reader, expr, text);
     translation::string(reader, expr, text);
     workers::string(reader, text);
+    native::compiler_option(reader, expr, text);
     kernels::inline_source(reader, expr, text);
 }
 

@@ -1,4 +1,4 @@
-//! CUDA C++, CMake, submodules and prebuilt binaries.
+//! CUDA C++, CMake, compiler options, submodules and prebuilt binaries.
 
 use std::io::Read;
 use std::path::Path;
@@ -8,14 +8,17 @@ use portproof_model::Target;
 use portproof_model::scan::FindingKind::{Build, CustomKernel, NvidiaLibrary};
 use portproof_model::scan::Impact::{Blocks, Note};
 use regex::Regex;
+use ruff_python_ast::Expr;
 use ruff_text_size::TextRange;
 
 use super::{Example, Impacts, Rule};
 use crate::files::{Format, Source, file_name, parent};
 use crate::hit::{Hit, When};
+use crate::python::Reader;
+use crate::python::slot::Slot;
 use crate::python::syntax::mentions;
 
-pub const RULES: &[&Rule] = &[&SOURCE, &HEADER, &CMAKE, &SUBMODULE, &BINARY, &LINUX_BINARY];
+pub const RULES: &[&Rule] = &[&SOURCE, &HEADER, &CMAKE, &SUBMODULE, &BINARY, &LINUX_BINARY, &COMPILER_OPTION];
 
 pub const SOURCE: Rule = Rule {
     code: "cuda-source",
@@ -93,6 +96,20 @@ pub const LINUX_BINARY: Rule = Rule {
     example: Example { file: "metric.so", before: "(an ELF file)", after: "" },
 };
 
+const COMPILER_OPTION: Rule = Rule {
+    code: "compiler-option",
+    title: "Compiler option for Linux or Intel processors",
+    kind: Build,
+    impacts: Impacts::on_a_mac(Blocks),
+    reason: "Apple's compiler takes no `-fopenmp`, and Apple silicon has no AVX or SSE, so the build fails.",
+    remedy: "Pass it only on Linux. For OpenMP on a Mac, install libomp and pass `-Xpreprocessor -fopenmp -lomp`.",
+    example: Example {
+        file: "setup.py",
+        before: "options = [\"-O3\", \"-fopenmp\"]",
+        after: "options = [\"-O3\"]",
+    },
+};
+
 #[rustfmt::skip]
 const CUDA_HEADERS: &[&str] = &[
     "cuda", "cublas", "cudnn", "cufft", "curand", "cusparse", "cusolver", "nccl", "nvrtc", "nvinfer", "thc/",
@@ -103,6 +120,17 @@ const CUDA_LIBRARIES: &[&str] = &[
     "libcudart", "libcuda.so", "libcublas", "libcudnn", "libnccl", "libnvinfer", "libnvrtc", "libtorch_cuda",
     "libc10_cuda", "cudart64_", "nvcuda.dll", "c10_cuda.dll", ".nv_fatbin", "__cudaRegisterFatBinary",
 ];
+
+/// A script that knows of Macs, or tries its options out, may well leave this one out there.
+pub fn compiler_option(reader: &mut Reader, expr: &Expr, text: &str) {
+    let is_refused =
+        matches!(text, "-fopenmp" | "-lgomp") || text.starts_with("-mavx") || text.starts_with("-msse");
+    if is_refused && !matches!(reader.slot(expr), Slot::Examined) {
+        let may_be_left_out = reader.current().is_conditional
+            || mentions(reader.code(), &["darwin", "macos", "-xpreprocessor"]);
+        reader.report(Hit::new(&COMPILER_OPTION, expr).note_if(may_be_left_out));
+    }
+}
 
 pub fn cuda_source(source: &Source) -> Hit {
     let kernel = source.lines().find(|(_, line)| line.contains("__global__"));

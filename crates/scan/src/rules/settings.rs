@@ -198,7 +198,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
         || callee.ends_with("TrainingArguments")
         || callee == "Fabric"
         || reader.text(&*call.func).ends_with("Trainer.from_argparse_args")
-        || callee == "dict" && keyword(call, "accelerator").is_some();
+        || keyword(call, "accelerator").is_some_and(|it| callee == "dict" || it.is_string_literal_expr());
     for keyword in &call.arguments.keywords {
         let Some(key) = keyword
             .arg

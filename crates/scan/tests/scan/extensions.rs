@@ -503,3 +503,11 @@ fn an_extension_that_a_star_import_leads_back_to() {
     ];
     assert!(crate::needs_cuda_with(&[], files));
 }
+
+#[test]
+fn an_extension_may_be_imported_through_the_folder_that_it_is_built_in() {
+    for (name, route) in [("fastscan", CudaRequired), ("other", Portable)] {
+        let train = format!("import torch\nimport csrc.{name} as ops\nops.run(x)");
+        assert_eq!(route_of_training(&[("train.py", &train), SETUP, SOURCE]), route);
+    }
+}

@@ -435,8 +435,31 @@ fn rarer_spellings_are_read_too() {
     check(
         "net.set_use_memory_efficient_attention_xformers(True)  # -> cuda-feature\nnet.set_use_memory_efficient_attention_xformers(wanted)",
     );
-    let found =
-        crate::scan(&[("requirments.txt", "torch    1.13.1+cu117"), ("job.sb", "#SBATCH --gres=gpu:1")])
-            .findings;
-    assert_eq!(found.iter().map(|it| &*it.path).collect::<Vec<_>>(), ["job.sb", "requirments.txt"]);
+    let found = crate::scan(&[
+        ("requirments.txt", "torch    1.13.1+cu117"),
+        ("job.sb", "#SBATCH --gres=gpu:1"),
+        ("net_env.txt", "flash-attn==2.5"),
+    ])
+    .findings;
+    assert_eq!(
+        found.iter().map(|it| &*it.path).collect::<Vec<_>>(),
+        ["job.sb", "net_env.txt", "requirments.txt"]
+    );
+}
+
+#[test]
+fn a_trainers_settings_are_known_by_their_accelerator() {
+    check(
+        "instantiate(config.trainer, accelerator='cuda')  # -> trainer-device\nrun(accelerator=accelerator, devices=[0, 1])",
+    );
+}
+
+#[test]
+fn compiler_options_that_a_mac_refuses_are_found() {
+    check(
+        "options = ['-O3', '-fopenmp']  # -> compiler-option\nfast = '-mavx2'  # -> compiler-option\nfound = '-fopenmp' in options",
+    );
+    check(
+        "import sys\nif sys.platform != 'darwin':\n    options += ['-fopenmp']\nif works():\n    options += ['-msse4']",
+    );
 }

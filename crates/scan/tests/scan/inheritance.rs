@@ -89,3 +89,16 @@ fn a_librarys_trainer_calls_its_hooks() {
     let plain = format!("class Net(nn.Module):\n    def extract_feat(self, x):\n        {KERNEL}");
     assert!(!needs_cuda_with(&[], &[TRAIN, ("net.py", &plain)]));
 }
+
+#[test]
+fn a_trainer_runs_the_validation_too() {
+    for (base, is_run) in [("pl.LightningModule", true), ("torch.nn.Module", false)] {
+        let train = format!(
+            "import torch\nclass Net({base}):\n    def validation_step(self, x):\n        import flash_attn\nfit(Net())"
+        );
+        assert_eq!(
+            crate::scan(&[("train.py", &train)]).route == portproof_model::scan::Route::CudaRequired,
+            is_run
+        );
+    }
+}
