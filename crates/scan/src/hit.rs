@@ -5,7 +5,7 @@ use portproof_model::scan::{FixSafety, Impact};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use crate::patch::HELPER;
-use crate::python::facts::Fact;
+use crate::python::facts::{Fact, Word};
 use crate::python::outline::BlockId;
 use crate::rules::Rule;
 use crate::tables::Package;
@@ -62,8 +62,8 @@ pub enum When {
     OnlyRaises,
     /// It is a parameter's default, and only a note if every call gives another value.
     DefaultIsTaken,
-    /// It gives a global variable a value that its own file never reads.
-    OthersRead,
+    /// It gives the global variable of this name a value that its own file never reads.
+    OthersRead(Word),
     /// Some script comes both to it and to this.
     Beside(Fact),
     /// As `Beside`, but worth a note in any case.

@@ -203,6 +203,8 @@ impl Walk<'_> {
             || path.contains("wandb/") && name.contains("run-");
         if ENVIRONMENT_FOLDERS.contains(&name) {
             self.skip_environment(&path);
+        } else if name == ".hydra" {
+            self.listing.skipped.push(unread(&path, "generated", "It records the settings of a past run."));
         } else if is_copy {
             self.listing.skipped.push(unread(&path, "generated", "A tool copied the project's code here."));
         } else if !TOOL_FOLDERS.contains(&name) && !name.ends_with(".egg-info") {

@@ -103,8 +103,13 @@ impl<'a> Foreigners<'a> {
             .into_iter()
             .find(|&build| files.iter().any(|file| file.build == build));
         let undeclared = built_by(mildest.unwrap_or(Build::NeedsCuda), tie).filter(|_| has_cuda_code);
-        let pinned_to_cuda =
-            files.iter().flat_map(|file| &file.hits).filter_map(|hit| hit.pins).map(Package::name).collect();
+        let pinned_to_cuda = files
+            .iter()
+            .filter(|file| !mentions(file_name(&file.path), &["test", "dev"]))
+            .flat_map(|file| &file.hits)
+            .filter_map(|hit| hit.pins)
+            .map(Package::name)
+            .collect();
         Self {
             files,
             target,

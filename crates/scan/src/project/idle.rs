@@ -57,13 +57,36 @@ impl Project {
                 |name| format!("It does not run until `{name}` is changed."),
             ));
         }
-        let is_on_its_own =
-            || !self.imports.is_imported[index] && !file.is_settings() && self.is_script(index);
-        if hit.when == When::OthersRead && !loads_files && is_on_its_own() {
+        if let When::OthersRead(name) = hit.when
+            && !loads_files
+            && !self.may_be_read_elsewhere(index, name)
+        {
             return Some(NEVER_READ.to_owned());
         }
         (hit.is(&LAMBDA) && self.is_made_for_each_sample(index, hit))
             .then(|| "It is made anew for each sample, inside the worker.".to_owned())
+    }
+
+    /// Settings and a library's variables are there to be read, and so is all of a module that is handed on whole.
+    fn may_be_read_elsewhere(&self, index: usize, variable: Word) -> bool {
+        if self.files[index].is_settings() {
+            return true;
+        }
+        if !self.imports.is_imported[index] {
+            return !self.is_script(index) && (self.is_installable(&self.top) || !self.has_script());
+        }
+        let mut paths = self.files.iter().flat_map(|file| &file.outline.paths);
+        let mut crossings = self.imports.crossings.iter().flatten();
+        let mut stars = self.files.iter().flat_map(|file| &file.outline.star_imports);
+        let name = file_name(self.files[index].module());
+        self.is_installable(&self.top)
+            || stars.any(|path| path.rsplit('.').next() == Some(name))
+            || paths.any(|path| path.split('.').any(|part| Word::of(part) == variable))
+            || crossings.any(|it| it.file == index && it.to == WHOLE && it.from != WHOLE)
+    }
+
+    fn has_script(&self) -> bool {
+        (0..self.files.len()).any(|file| self.is_script(file))
     }
 
     /// The function that holds `hit` is called by `__getitem__` methods alone.

@@ -121,15 +121,23 @@ impl<'a> Names<'a> {
 
     /// The full dotted name of `expr`, if it starts from an import.
     pub fn qualified(&self, expr: &Expr) -> Option<String> {
+        self.qualified_with_room(expr, 0)
+    }
+
+    /// The string is made once, with room for the `more` bytes that will follow.
+    fn qualified_with_room(&self, expr: &Expr, more: usize) -> Option<String> {
         match expr {
-            Expr::Name(name) => match self.get(&name.id).map(|binding| &binding.meaning) {
-                Some(Meaning::Import(path)) => Some(path.to_string()),
-                Some(_) => None,
-                None => by_convention(&name.id).map(str::to_owned),
-            },
-            Expr::Attribute(attribute) => {
-                Some(self.qualified(&attribute.value)? + "." + attribute.attr.as_str())
+            Expr::Name(name) => {
+                let path = match self.get(&name.id).map(|binding| &binding.meaning) {
+                    Some(Meaning::Import(path)) => path,
+                    Some(_) => return None,
+                    None => by_convention(&name.id)?,
+                };
+                Some(String::with_capacity(path.len() + more) + path)
             }
+            Expr::Attribute(member) => Some(
+                self.qualified_with_room(&member.value, more + 1 + member.attr.len())? + "." + &member.attr,
+            ),
             _ => None,
         }
     }

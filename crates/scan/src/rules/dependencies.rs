@@ -193,8 +193,9 @@ fn is_pinned_below(version: &str, needed: (u32, u32)) -> bool {
         let number = clause.trim_start_matches(['=', '<', '~', ' ']);
         let mut parts = number.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
         let pinned = (parts.next()?.ok()?, parts.next().and_then(Result::ok).unwrap_or(0));
-        // `~=1.8` allows every later release of that series.
-        if clause.starts_with("~=") && parts.next().is_none() {
+        // `~=1.8` and `1.*` allow every later release of that series.
+        let is_whole_series = number.split('.').nth(1) == Some("*");
+        if is_whole_series || clause.starts_with("~=") && parts.next().is_none() {
             return Some(pinned.0 < needed.0);
         }
         let is_strict = clause.starts_with('<') && !clause.starts_with("<=");

@@ -1,8 +1,10 @@
 //! The old tensor types, which carry the device along with the dtype.
 
+use portproof_model::Target;
 use portproof_model::scan::FindingKind::DeviceCall;
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use portproof_model::scan::Impact::Blocks;
+use ruff_python_ast::helpers::any_over_body;
 use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
@@ -107,6 +109,9 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     let slot = reader.slot(expr);
     let hit = Hit::new(&TENSOR_TYPE, expr);
     let hit = match (slot, has_fix) {
+        (Slot::Examined, _) if guards_move(reader) => hit
+            .reason("No tensor on another GPU has this type, so what the test moves stays on the CPU.")
+            .remedy("Move it with `.to(x.device)`, whatever the device is."),
         (Slot::Examined, _) => return,
         (Slot::Argument(call, _), _) if slot.callee() == Some("set_default_tensor_type") => {
             let is_simple =
@@ -137,6 +142,13 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         _ => hit,
     };
     reader.report(hit);
+}
+
+/// `if isinstance(x, torch.cuda.FloatTensor): pad = pad.cuda()`, on a target with a GPU of another name.
+fn guards_move(reader: &Reader) -> bool {
+    let branch = reader.statement.and_then(Stmt::as_if_stmt).filter(|it| it.test.is_call_expr());
+    let is_move = |it: &Expr| matches!(it.as_call_expr().and_then(method), Some((_, "cuda")));
+    reader.target != Target::Cpu && branch.is_some_and(|it| any_over_body(&it.body, is_move))
 }
 
 /// The `a` of `a = …` or `a = … if test else …`, outside a class body.

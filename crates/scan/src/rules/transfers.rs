@@ -243,9 +243,19 @@ fn load(reader: &mut Reader, call: &ExprCall) {
     };
     reader.report(
         Hit::new(&LOAD, call)
-            .note_if(loads_own_file(reader, call) || loads_sample(reader) || loads_schedule(reader))
+            .note_if(
+                loads_own_file(reader, call)
+                    || loads_sample(reader)
+                    || loads_schedule(reader)
+                    || is_made_an_array(reader),
+            )
             .fix(Safe, edit),
     );
+}
+
+/// `torch.load(path).numpy()` has only ever worked for a tensor that was saved from the CPU.
+fn is_made_an_array(reader: &Reader) -> bool {
+    matches!(reader.parents.last(), Some(Expr::Attribute(member)) if &member.attr == "numpy")
 }
 
 /// The state of a learning-rate scheduler holds no tensors.

@@ -6,6 +6,8 @@ use ruff_text_size::Ranged;
 
 use crate::hit::{Hit, When};
 use crate::python::Reader;
+use crate::python::facts::Word;
+use crate::python::slot::Slot;
 use crate::python::syntax::{after_each, last_name, mentions};
 
 pub const NEVER_READ: &str = "Nothing reads this variable.";
@@ -26,6 +28,9 @@ const READS_ALL: &[&str] = &[
 
 /// `hit` stands in the statement being read.
 pub fn weigh(reader: &Reader, hit: Hit) -> Hit {
+    if is_only_printed(reader) {
+        return hit.note_if(true).detail("It is only printed here.");
+    }
     let (name, scope) = match reader.statement {
         Some(Stmt::FunctionDef(function)) if function.decorator_list.is_empty() => {
             let mut parameters = function.parameters.iter_non_variadic_params();
@@ -49,9 +54,18 @@ pub fn weigh(reader: &Reader, hit: Hit) -> Hit {
     if is_read(scope, name) || mentions(scope, READS_ALL) {
         hit
     } else if reader.function.is_none() && reader.statement.is_some_and(Stmt::is_assign_stmt) {
-        hit.when(When::OthersRead)
+        hit.when(When::OthersRead(Word::of(name)))
     } else {
         hit.note_if(true).detail(NEVER_READ)
+    }
+}
+
+fn is_only_printed(reader: &Reader) -> bool {
+    match reader.parents[..] {
+        [Expr::Call(call), ref inside @ ..] => {
+            Slot::Argument(call, None).is_prose() && inside.iter().all(|it| it.is_f_string_expr())
+        }
+        _ => false,
     }
 }
 

@@ -81,6 +81,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
                 .is_none_or(|start| start.matches('.').count() < 2),
             Some(Expr::Subscript(item)) => item.slice.as_slice_expr().is_some_and(|cut| {
                 [&cut.lower, &cut.upper].into_iter().flatten().all(|end| integer(end).is_some())
+                    && !is_cut_soundly(reader, package, reader.text(cut))
             }),
             // torch's own version object compares correctly; other packages have a plain string.
             Some(Expr::Compare(test)) => {
@@ -94,6 +95,12 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
             );
         }
     }
+}
+
+/// The major version with its dot, or both digits of the minor one in a package that is still at 0.
+fn is_cut_soundly(reader: &Reader, package: &str, cut: &str) -> bool {
+    let is_compared = matches!(reader.parents[..], [.., Expr::Compare(_), _]);
+    matches!(cut, ":2" | "0:2") && is_compared || cut == "2:4" && package == "torchvision"
 }
 
 /// For a sound test against a release from before torch 1.12, the first with MPS, which every later one answers alike.

@@ -159,3 +159,12 @@ fn a_companion_of_torch_pins_it_too() {
         "torchvision==0.19.1 # -> old-torch\ntorchvision==0.20",
     );
 }
+
+#[test]
+fn a_pin_for_the_tests_does_not_hold_the_project_to_cuda() {
+    let route = |list| {
+        crate::scan(&[("train.py", "import torch, bitsandbytes\nfit()"), (list, "bitsandbytes==0.42.0")])
+            .route
+    };
+    assert_ne!(route("requirements.txt"), route("requirements-test.txt"));
+}

@@ -316,3 +316,37 @@ fn a_broken_file_has_no_line_that_is_known_not_to_run() {
     let code = "import torch\ndef first(x):\n    return x\n    x.cuda()\n<<<<<<< HEAD\n";
     assert_eq!(alarms(&scan(&[("train.py", code)])), ["train.py:4 cuda-transfer"]);
 }
+
+#[test]
+fn a_modules_device_is_idle_if_no_importer_reads_it() {
+    let net =
+        ("net.py", "import torch\ndevice = 'cuda' if torch.cuda.is_available() else 'cpu'\ndef run(): ...");
+    for (train, is_read) in [
+        ("from net import run\nrun()", false),
+        ("import net\nnet.run()", false),
+        ("print(1)", false),
+        ("from net import *\nrun(device)", true),
+        ("from net import device\nprint(1)", true),
+        ("import net\nx.to(net.device)", true),
+        ("import net\nfit(net)", true),
+    ] {
+        assert_eq!(alarms(&scan(&[net, ("train.py", train)])).len(), usize::from(is_read), "{train}");
+    }
+    assert_eq!(alarms(&scan(&[net])).len(), 1);
+}
+
+#[test]
+fn what_only_looks_like_a_tie_asks_for_nothing() {
+    check(
+        "import numpy as np, torch, torchvision
+print(f\"On {'cuda' if torch.cuda.is_available() else 'cpu'}\")
+print(x.to('cuda' if torch.cuda.is_available() else 'cpu'))  # -> cpu-fallback
+edges = torch.load(name).numpy()
+edges = torch.load(name).cpu().numpy()  # -> load-without-location
+old = np.__version__[:2] == '1.' or float(torchvision.__version__[2:4]) < 5
+old = float(torchvision.__version__[:3]) < 0.5  # -> fragile-version-test",
+    );
+    let wanted = "dependencies:\n  - torchvision=0.*\n  - pytorch=1.*\n  - pytorch=1.7.*\n  - pytorch=0.*";
+    let past = ("logs/a/.hydra/config.yaml", "trainer:\n  devices: 4");
+    assert_eq!(alarms(&scan(&[("environment.yml", wanted), past])).len(), 2);
+}
