@@ -9,6 +9,8 @@ from conftest import BINARY, ROOT
 sys.path.insert(0, str(ROOT / "benchmarks/faults"))
 from bench import Bench  # noqa: E402
 
+OUTSIDE_MODULES = ("renderer", "loss", "metric", "array", "temperature")
+
 
 @pytest.fixture(scope="module")
 def port(tmp_path_factory):
@@ -17,7 +19,8 @@ def port(tmp_path_factory):
     @functools.lru_cache(maxsize=None)
     def record(backend, part, way):
         run = {"code": {"sha256": way}}
-        reply = bench.record(backend, run, task="ports:train", steps=3, options={part: way})
+        task = "ports:outside_modules" if part in OUTSIDE_MODULES else "ports:train"
+        reply = bench.record(backend, run, task=task, steps=3, options={part: way})
         assert reply["status"] == "stopped", reply["error"]
         return reply
 
@@ -47,6 +50,8 @@ def unsettled(comparison):
         ("score", "torch", "own"),
         ("backward", "apart", "summed"),
         ("backward", "summed", "apart"),
+        *((part, "kernel", new) for part in OUTSIDE_MODULES[:4] for new in ("kernel", "torch")),
+        ("temperature", "1", "1"),
     ],
 )
 def test_a_right_port_passes(port, part, old, new):
@@ -67,8 +72,11 @@ def test_a_right_port_passes(port, part, old, new):
             "average",
             "module in place",
             "module rebound swapped",
-            ("0.weight", "optimizer", 1), "update differs",
+            ("0.weight", "optimizer", 1),
+            "update differs",
         ),
+        ("renderer", "kernel", "slip", ("(script)", "forward", 0), "loss differs"),
+        ("loss", "kernel", "slip", ("(script)", "forward", 0), "loss differs"),
         ("backward", "apart", "unscaled", ("(script)", "forward", 0), "loss differs"),
         ("backward", "apart", "summed lost", ("3", "backward", 0), "gradient of 3.bias differs"),
     ],
@@ -90,6 +98,9 @@ def test_a_slip_diverges(port, part, old, new, origin, words):
         ("average", "foreach", "lerp swapped", "update of"),
         ("average", "in place", "", "result of add (ports.py"),
         ("score", "torch", "own wrong axis", "result of cross_entropy"),
+        ("metric", "kernel", "slip", "result of mean"),
+        ("array", "kernel", "slip", "result of unseen work"),
+        ("temperature", "1", "1.01", "result of softmax"),
     ],
 )
 def test_a_result_that_the_rule_cannot_judge_is_named(port, part, old, new, words):

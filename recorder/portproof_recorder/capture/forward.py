@@ -35,6 +35,8 @@ class Forward:
         self._weights = weights
         self._gradients = gradients
         self._escaped: list[int] = []
+        #: What a network last returned to the script.
+        self._returned: list[int] = []
 
     def enter(self, module: torch.nn.Module, frame: Frame, caller: Frame, arguments: Any) -> None:
         for name, tensor in names.own_weights(module):
@@ -47,7 +49,9 @@ class Forward:
 
     def leave(self, module: torch.nn.Module, frame: Frame, result: Any, outermost: bool) -> None:
         fields = {"training": module.training, "outermost": outermost or None}
-        self._boundary("output", result, frame, frame, fields)
+        made = self._boundary("output", result, frame, frame, fields)
+        if outermost and made:
+            self._returned = made[:4]
 
     def loss(self, tensor: torch.Tensor, frame: Frame, step: int) -> None:
         sources = [self.source(tensor, frame)]
@@ -109,18 +113,35 @@ class Forward:
                 tensor, record, self._records.is_kept_whole(self._weights.register(tensor).named)
             )
             return record
-        memory = self._memory(tensor)
-        known = memory.record_of(tensor)
+        self._notice_refill(tensor, frame)
+        known = self._memory(tensor).record_of(tensor)
         if known is None or self._gradients.is_unexplained(tensor):
             return self._adopt(tensor, frame)
         if tensor.requires_grad and tensor.grad_fn is None:
             self._gradients.watch(tensor, known)
         return known
 
+    def _notice_refill(self, tensor: torch.Tensor, frame: Frame) -> bool:
+        """Extensions are often handed zeros to write into.
+
+        One that the script calls is taken to work on the model's latest result.
+        """
+        memory = self._memory(tensor)
+        if memory.filling is None or not (arrays.flat(tensor) != memory.filling).any():
+            return False
+        memory.derives_from([*memory.sources, *(self._returned if frame.named is None else ())])
+        memory.stored.clear()
+        return True
+
     def _adopt(self, tensor: torch.Tensor, frame: Frame, op: str = "unseen") -> int:
         """Records a tensor that came from outside torch, or from work that could not be seen."""
         records, memory = self._records, self._memory(tensor)
         sources, unexplained = memory.sources_of(tensor), self._gradients.is_unexplained(tensor)
+        if unexplained and frame.named is None:
+            # In a module, its weights and arguments are known already.
+            feeders = self._gradients.feeders(tensor)[:_MOST_OUTPUTS]
+            fed = (it if isinstance(it, int) else self.source(it, frame) for it in feeders)
+            sources, memory.learned = [*sources, *(it for it in fed if it is not None)], True
         fields = records.where(frame)
         if sources or unexplained or frame.named is not None:
             kind = "operation"
@@ -154,7 +175,7 @@ class Forward:
     ) -> None:
         (args, kwargs), name = call, function.name
         if name in functions.ESCAPES:
-            self._escape(args[0], name)
+            self._escape(args[0], name, frame)
             return
         if name == "register_hook":
             port = self._gradients.port(args[0])
@@ -187,8 +208,12 @@ class Forward:
         else:
             self._pass_over(function, inputs, outputs, bool(written))
 
-    def _escape(self, tensor: torch.Tensor, name: str) -> None:
+    def _escape(self, tensor: torch.Tensor, name: str, frame: Frame) -> None:
         memory = self._memory(tensor)
+        is_final = frame.named is None and arrays.is_readable(tensor) and not self._weights.is_weight(tensor)
+        if is_final and self._notice_refill(tensor, frame):
+            # No torch call may ever see this result.
+            self.source(tensor, frame)
         memory.exposed |= name not in ("item", "tolist")
         if memory.learned:
             self._escaped = [*self._escaped, *memory.sources_of(tensor)][-4:]
@@ -216,6 +241,7 @@ class Forward:
             if record is not None:
                 new.holds(record)
             new.blank, new.learned, new.gradient = old.blank, old.learned, old.gradient
+            new.filling = old.filling if moved.dtype == tensor.dtype else None
         elif record is not None and old.regions:
             new.regions[provenance.region(moved)] = record
         self._gradients.pass_through(port or self._gradients.port(tensor), moved)
@@ -295,6 +321,7 @@ class Forward:
             if (written and provenance.fills_storage(output)) or not (written or is_view):
                 memory.holds(made[-1])
                 memory.gradient = False
+                memory.filling = _filling(call.name, output)
             elif written:
                 memory.derives_from([*memory.sources, *memory.regions.values(), made[-1]])
             memory.regions[provenance.region(output)] = made[-1]
@@ -342,6 +369,13 @@ def _inputs(function: Function, args: Any, kwargs: dict[str, Any]) -> list[torch
     if function.in_place and function.name in functions.OVERWRITES:
         return inputs[len(_written(function, args, kwargs)) :]
     return inputs
+
+
+def _filling(name: str, output: torch.Tensor) -> Any:
+    if name not in functions.FILLS or output.layout != torch.strided or output.is_complex():
+        return None
+    value = arrays.flat(output.detach().reshape(-1)[:1])[0]
+    return value if value == value else None
 
 
 def _loses_digits(tensor: torch.Tensor, moved: torch.Tensor) -> bool:

@@ -41,6 +41,8 @@ OVERWRITES = _names(
 LIKE = _names(
     """zeros_like ones_like full_like rand_like randn_like randint_like new_zeros new_ones new_full"""
 )
+#: These give every element one value.
+FILLS = _names("zeros ones full zeros_like ones_like full_like new_zeros new_ones new_full zero fill")
 #: These hand values to Python, which may compute later inputs from them.
 ESCAPES = _names("item tolist numpy array dlpack data_ptr")
 #: A float64 reference recomputes these. They draw nothing and write nothing in place.

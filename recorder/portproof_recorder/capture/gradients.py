@@ -59,6 +59,22 @@ class Gradients:
         """Whether a custom function, TorchScript or an extension made this tensor, out of sight."""
         return tensor.grad_fn is not None and self.port(tensor) is None
 
+    def feeders(self, tensor: torch.Tensor) -> list[int | torch.Tensor]:
+        """The records and leaves that an unexplained tensor was made from, as autograd knows them."""
+        found: list[int | torch.Tensor] = []
+        waiting, seen = [tensor.grad_fn], {tensor.grad_fn}
+        while waiting:
+            for edge in waiting.pop().next_functions:
+                port = None if edge[0] is None else self._target(edge)
+                if port is not None:
+                    port = _owner_of_view(port)
+                    leaf = port.leaf() if port.leaf else None
+                    found.extend(port.of[-1:] if leaf is None else [leaf])
+                elif edge[0] is not None and edge[0] not in seen:
+                    seen.add(edge[0])
+                    waiting.append(edge[0])
+        return found
+
     def pass_through(self, port: Port | None, view: torch.Tensor) -> None:
         if port is not None and self.is_unexplained(view):
             view.grad_fn.metadata.setdefault(_PORTS, {})[view.output_nr] = Port(port)
@@ -196,9 +212,8 @@ class Gradients:
         memory.learned = True
 
     def _deliver(self, record: int, port: Port | None) -> None:
-        while port is not None and not port.of and port.onward is not None:
-            port = port.onward
         if port is not None:
+            port = _owner_of_view(port)
             port.shares.append(record)
             if port.leaf is not None:
                 self._reached[id(port)] = port
@@ -231,6 +246,12 @@ class _Share:
         # A write in place through a view routes the gradient round the view's own port.
         lists = ([port.gradient] if port.gradient is not None else port.shares for port in self.outputs)
         return [record for found in lists for record in found]
+
+
+def _owner_of_view(port: Port) -> Port:
+    while not port.of and port.onward is not None:
+        port = port.onward
+    return port
 
 
 def _port_at(edge: Edge) -> Port | None:

@@ -40,6 +40,8 @@ class Memory:
         self.learned = False
         #: Reachable by code that torch does not see, such as NumPy.
         self.exposed = False
+        #: The one value that torch filled it with. An extension may since have written its result there.
+        self.filling: Any = None
 
     def record_of(self, tensor: torch.Tensor) -> int | None:
         found = self.regions.get(region(tensor)) if self.regions else None
@@ -52,13 +54,16 @@ class Memory:
     def holds(self, record: int) -> None:
         self.sources, self.recorded, self.blank = [record], True, False
         self.regions.clear()
+        self.filling = None
 
     def derives_from(self, sources: Iterable[int]) -> None:
         self.sources, self.recorded = sorted(set(sources))[-_MOST_SOURCES:], False
         self.regions.clear()
+        self.filling = None
 
     def written(self) -> None:
         self.writes += 1
+        self.filling = None
         self.stored.clear()
 
 

@@ -1,67 +1,98 @@
 //! Results that no later tensor depends on, such as a metric or an average of weights. Where a port computes
-//! one in another way, it has no counterpart, so its values are looked for among all of the candidate's.
+//! one in another way, it has no counterpart, so its values are looked for among the candidate's.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Judge;
 use crate::noise::{self, Family};
-use crate::recording::{Kind, Record};
+use crate::recording::{Kind, Process, Record};
 use crate::values::Values;
 
 /// Another formula rounds differently at each of its steps.
 const OTHER_FORMULA: f64 = 4.0;
 
+/// What became of the results of a process's operations.
+struct Uses<'a> {
+    records: &'a [Record],
+    /// By the first result of each call: a script that takes the indices from `max` may not care for the values.
+    read: HashSet<usize>,
+    /// A few draws come out the same from quite other probabilities, so these are results themselves.
+    drawn_from: HashSet<usize>,
+}
+
+impl<'a> Uses<'a> {
+    fn of(process: &'a Process) -> Self {
+        let records = &process.records[..];
+        // New data counts as derived from whatever was last handed to Python, which need not be so.
+        let readers = records.iter().filter(|it| !matches!(it.kind, Kind::Input | Kind::State));
+        let draws =
+            records.iter().filter(|it| it.kind == Kind::Operation && noise::family(it) == Family::Draw);
+        Self {
+            records,
+            read: readers.flat_map(Record::sources).map(|source| first_of_call(records, source)).collect(),
+            drawn_from: draws.flat_map(Record::sources).collect(),
+        }
+    }
+
+    fn is_last(&self, id: usize) -> bool {
+        self.drawn_from.contains(&id)
+            || self.records[id].module.is_none() && !self.read.contains(&first_of_call(self.records, id))
+    }
+}
+
+fn first_of_call(records: &[Record], id: usize) -> usize {
+    let position = records[id].slot.parse().ok().filter(|_| records[id].kind == Kind::Operation);
+    id.saturating_sub(position.unwrap_or(0))
+}
+
 impl Judge<'_> {
     /// Those that the candidate lacks are unsettled.
     pub(super) fn seek_leftovers(&mut self) {
-        let mut by_count: HashMap<u64, Vec<&Record>> = HashMap::new();
-        let computed = self.candidate.records.iter().filter(|it| {
-            matches!(it.kind, Kind::Operation | Kind::Output | Kind::State) || it.previous.is_some()
-        });
-        computed.for_each(|record| by_count.entry(record.count() as u64).or_default().push(record));
+        let (ours, theirs) = (Uses::of(self.baseline), Uses::of(self.candidate));
+        let mut by_count: HashMap<u64, Vec<usize>> = HashMap::new();
+        for (id, record) in theirs.records.iter().enumerate() {
+            if matches!(record.kind, Kind::Operation | Kind::Output | Kind::State)
+                || record.previous.is_some()
+            {
+                by_count.entry(record.count() as u64).or_default().push(id);
+            }
+        }
         let is_lost = |&id: &usize| {
-            let of_its_size = by_count.get(&(self.record(id).count() as u64));
-            !self.is_among(id, of_its_size.map_or(&[], Vec::as_slice))
+            let record = self.record(id);
+            // The right values are of no use if the candidate goes on to change them.
+            let may_stand_for_it = |&other: &usize| {
+                record.kind != Kind::Operation
+                    || theirs.records[other].kind != Kind::Operation
+                    || theirs.is_last(other)
+            };
+            let others = by_count.get(&(record.count() as u64)).into_iter().flatten().copied();
+            !self.is_among(id, others.filter(may_stand_for_it).map(|other| &theirs.records[other]))
         };
+        let leftovers = (0..ours.records.len()).filter(|&id| self.is_leftover(id, &ours));
         // One that differs may have been paired with the wrong result.
-        let open: BTreeSet<usize> = self.leftovers().chain(self.unsettled.iter().copied()).collect();
+        let open: BTreeSet<usize> = leftovers.chain(self.unsettled.iter().copied()).collect();
         self.unsettled = open.into_iter().filter(is_lost).collect();
     }
 
-    fn leftovers(&self) -> impl Iterator<Item = usize> {
-        let records = &self.baseline.records;
-        // New data counts as derived from whatever was last handed to Python, which need not be so.
-        let readers = records.iter().filter(|it| !matches!(it.kind, Kind::Input | Kind::State));
-        let read: HashSet<usize> =
-            readers.flat_map(Record::sources).map(|source| self.first_result_of_call(source)).collect();
-        (0..records.len()).filter(move |&id| {
-            let (record, state) = (&records[id], &self.states[id]);
-            let is_last = match record.kind {
-                Kind::Operation => {
-                    record.module.is_none()
-                        && !read.contains(&self.first_result_of_call(id))
-                        && !record.is_inner()
-                        && noise::family(record) != Family::Ambiguous
-                }
-                Kind::Weight => record.previous.is_some() && record.op.is_empty(),
-                Kind::State => {
-                    self.counterpart(id).is_some()
-                        || record.source(0).is_some_and(|it| records[it].kind == Kind::Operation)
-                }
-                _ => false,
-            };
-            is_last && state.measure.is_none() && state.learned && !state.tainted && self.was_passed(record)
-        })
+    fn is_leftover(&self, id: usize, uses: &Uses) -> bool {
+        let (record, state) = (self.record(id), &self.states[id]);
+        let is_written = || record.source(0).is_some_and(|it| self.record(it).kind == Kind::Operation);
+        let is_last = match record.kind {
+            Kind::Operation => {
+                uses.is_last(id) && !record.is_inner() && noise::family(record) != Family::Ambiguous
+            }
+            Kind::Weight => record.previous.is_some() && record.op.is_empty(),
+            Kind::State => self.counterpart(id).is_some() || is_written(),
+            _ => false,
+        };
+        is_last
+            && state.measure.is_none()
+            && (state.learned || state.opaque)
+            && !state.tainted
+            && self.was_passed(record)
     }
 
-    /// A script that takes only the indices from `max` does not care for the values.
-    fn first_result_of_call(&self, id: usize) -> usize {
-        let record = self.record(id);
-        let position = record.slot.parse().ok().filter(|_| record.kind == Kind::Operation);
-        id.saturating_sub(position.unwrap_or(0))
-    }
-
-    fn is_among(&self, id: usize, others: &[&Record]) -> bool {
+    fn is_among<'r>(&self, id: usize, others: impl Iterator<Item = &'r Record>) -> bool {
         let (record, limits) = (self.record(id), self.limits(id));
         let inherited = limits.expected.max(self.states[id].carried * record.norm());
         let limit = OTHER_FORMULA * (limits.own + self.rule.growth * inherited);
@@ -77,7 +108,7 @@ impl Judge<'_> {
         };
         // An update counts to the step of its backward pass, and an operation to the step in which it ran.
         let slack = |other: &Record| u32::from(record.previous.or(other.previous).is_some());
-        let mut near = others.iter().filter(|other| other.step.abs_diff(record.step) <= slack(other));
+        let mut near = others.filter(|other| other.step.abs_diff(record.step) <= slack(other));
         near.any(|other| factors.iter().any(|&factor| agrees(other, factor)))
     }
 }

@@ -10,7 +10,7 @@ mod ranks;
 mod ties;
 mod updates;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use portproof_model::comparison::Phase;
 use portproof_model::rule::Rule;
@@ -91,6 +91,8 @@ pub struct State {
     pub tied: bool,
     /// Computed by a module or from weights, as opposed to being data.
     pub learned: bool,
+    /// Computed from something that torch did not make, which may be an extension's result.
+    opaque: bool,
     pub is_origin: bool,
 }
 
@@ -146,6 +148,8 @@ pub struct Judge<'a> {
     ranks: Option<&'a RankErrors>,
     distances: Vec<Option<Distance>>,
     used: Vec<bool>,
+    /// The records that have a gradient.
+    differentiated: HashSet<usize>,
     has_boundaries: bool,
     /// By operation.
     branches: HashMap<usize, usize>,
@@ -184,6 +188,12 @@ impl<'a> Judge<'a> {
             ranks,
             distances,
             used,
+            differentiated: baseline
+                .records
+                .iter()
+                .filter(|it| it.kind == Kind::Gradient)
+                .flat_map(|it| it.of.clone())
+                .collect(),
             has_boundaries: baseline.has_boundaries(),
             branches: HashMap::new(),
             histories: HashMap::new(),
@@ -285,8 +295,12 @@ impl<'a> Judge<'a> {
             suspect: states().filter_map(|state| state.suspect).min(),
             tainted: states().any(|state| state.tainted),
             tied: states().any(|state| state.tied),
+            opaque: is_data || record.loose || states().any(|state| state.opaque),
             learned: !is_data
-                && (in_module || record.kind == Kind::Weight || states().any(|state| state.learned)),
+                && (in_module
+                    || record.kind == Kind::Weight
+                    || record.loose && self.differentiated.contains(&id)
+                    || states().any(|state| state.learned)),
             ..State::default()
         }
     }
