@@ -162,18 +162,10 @@ impl<'a> Modules<'a> {
             || OFTEN_SHADOWED.contains(&parts[0]) || tables::package_of_module(parts[0]).is_some();
         let beside_script =
             file.outline.traits.has_main.then(|| parent(&file.path)).filter(|_| !is_installed());
-        let mut found = beside_script.into_iter().chain(likely).chain(["src"]).filter_map(under);
-        if let Some(first) = found.next() {
-            // Inside the folder `net`, the name `net.layers` does not mean the neighbour `net.py`.
-            let is_dead_end = |it: &Resolved| {
-                matches!((&it.symbol, &it.runs[..]), (Symbol::Absent { .. }, [file]) if self.files[*file].stem() == parts[0])
-                    && !it.is_reexport
-            };
-            return Some(if is_dead_end(&first) {
-                found.find(|it| !is_dead_end(it)).unwrap_or(first)
-            } else {
-                first
-            });
+        if let Some(found) =
+            self.best_of(parts[0], beside_script.into_iter().chain(likely).chain(["src"]).filter_map(under))
+        {
+            return Some(found);
         }
         // What is left was put on the path by hand, or installed from a subfolder.
         let is_compiled =
@@ -193,7 +185,17 @@ impl<'a> Modules<'a> {
             |holder: &&&str| holder.bytes().zip(file.path.bytes()).take_while(|(a, b)| a == b).count();
         let mut holders: Vec<&&str> = holders.filter(is_plausible).collect();
         holders.sort_by_key(|holder| std::cmp::Reverse(shared(holder)));
-        holders.into_iter().find_map(|holder| under(holder))
+        self.best_of(parts[0], holders.into_iter().filter_map(|holder| under(holder)))
+    }
+
+    /// The first, but inside the folder `net`, the name `net.layers` does not mean the neighbour `net.py`.
+    fn best_of(&self, top: &str, mut found: impl Iterator<Item = Resolved>) -> Option<Resolved> {
+        let is_dead_end = |it: &Resolved| {
+            matches!((&it.symbol, &it.runs[..]), (Symbol::Absent { .. }, [file]) if self.files[*file].stem() == top)
+                && !it.is_reexport
+        };
+        let first = found.next()?;
+        Some(if is_dead_end(&first) { found.find(|it| !is_dead_end(it)).unwrap_or(first) } else { first })
     }
 
     /// A build script in `folder` declares an extension of this name.

@@ -253,3 +253,16 @@ fn an_import_in_the_wrong_letter_case_is_followed_if_the_file_defines_the_name()
     assert_eq!(with("from Mynet import Net"), CudaRequired);
     assert_eq!(with("from mynet import load"), Portable);
 }
+
+#[test]
+fn a_stray_init_file_does_not_turn_a_package_into_its_namesake_module() {
+    let files = [
+        ("lab/__init__.py", ""),
+        ("lab/train.py", "import net.flow\nif __name__ == '__main__':\n    run()"),
+        ("lab/net/__init__.py", ""),
+        ("lab/net/net.py", ""),
+        ("lab/net/flow.py", "from net.kernel import correlate"),
+        ("lab/net/kernel.py", "import flash_attn"),
+    ];
+    assert_eq!(scan_entry("lab/train.py", &files).route, CudaRequired);
+}
