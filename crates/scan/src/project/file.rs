@@ -58,6 +58,8 @@ pub struct File {
     pub build: Build,
     /// It is the project's part of a run that an installed trainer starts.
     pub is_plugin: bool,
+    /// It lies among the tests, but the README starts it as an experiment.
+    pub is_experiment: bool,
     /// Read when they are first asked for.
     pub conditions: OnceLock<Conditions>,
     pub calls: OnceLock<Calls>,
@@ -85,6 +87,7 @@ impl File {
             declared: Vec::new(),
             build: Build::NeedsCuda,
             is_plugin: false,
+            is_experiment: false,
             conditions: OnceLock::new(),
             calls: OnceLock::new(),
         }
@@ -315,10 +318,13 @@ impl File {
 
     /// A name is not enough: in research code, `test.py` evaluates the model.
     pub fn is_test(&self) -> bool {
-        let imports_framework =
-            || self.outline.paths.iter().any(|path| matches!(path.as_str(), "pytest" | "unittest"));
-        self.is_in(&["tests", "test", "unit_tests", "unittests"])
-            || mentions(self.stem(), &["test"]) && (self.stem() == "conftest" || imports_framework())
+        self.is_in(&["tests", "test", "unit_tests", "unittests"]) && !self.is_experiment
+            || mentions(self.stem(), &["test"])
+                && (self.stem() == "conftest" || self.imports_test_framework())
+    }
+
+    pub fn imports_test_framework(&self) -> bool {
+        self.outline.paths.iter().any(|path| matches!(path.as_str(), "pytest" | "unittest"))
     }
 }
 

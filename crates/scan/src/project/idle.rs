@@ -4,9 +4,10 @@ use portproof_model::scan::Impact;
 use rustc_hash::FxHashSet;
 
 use super::Project;
+use super::graph::Node;
 use super::imports::WHOLE;
 use crate::files::file_name;
-use crate::hit::{Hit, When};
+use crate::hit::{Hit, Tie, When};
 use crate::python::facts::Word;
 use crate::rules::unread::NEVER_READ;
 use crate::rules::workers::LAMBDA;
@@ -22,13 +23,17 @@ impl Project {
             .collect();
         let loads_files =
             self.files.iter().any(|file| !file.outline.loaders.is_empty() || file.outline.traits.runs_text);
+        let uncalled = self.uncalled_functions();
         for index in 0..self.files.len() {
             for number in 0..self.files[index].hits.len() {
                 let hit = &self.files[index].hits[number];
                 if let Some(why) = hit
                     .impact
                     .asks_for_action()
-                    .then(|| self.why_idle(index, hit, &changed, loads_files))
+                    .then(|| {
+                        self.why_idle(index, hit, &changed, loads_files)
+                            .or_else(|| self.why_uncalled(index, hit, &uncalled))
+                    })
                     .flatten()
                 {
                     let hit = &mut self.files[index].hits[number];
@@ -65,6 +70,12 @@ impl Project {
         }
         (hit.is(&LAMBDA) && self.is_made_for_each_sample(index, hit))
             .then(|| "It is made anew for each sample, inside the worker.".to_owned())
+    }
+
+    fn why_uncalled(&self, index: usize, hit: &Hit, uncalled: &FxHashSet<Node>) -> Option<String> {
+        let function = self.files[index].outline.definition_around(hit.range.start())?;
+        (hit.tie != Tie::Required && uncalled.contains(&self.graph.node(index, function.block)))
+            .then(|| format!("Nothing in the project calls `{}`.", function.name))
     }
 
     /// Settings and a library's variables are there to be read, and so is all of a module that is handed on whole.

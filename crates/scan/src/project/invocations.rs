@@ -9,6 +9,7 @@ use crate::commands;
 use crate::files::{Format, Source};
 use crate::formula::Scalar;
 use crate::python::options::Alias;
+use crate::python::syntax::mentions;
 
 /// Of one shell script, beyond which the rest are not followed.
 const MOST_CALLS: usize = 20;
@@ -23,6 +24,18 @@ pub fn complete(folder: &Path, files: &mut [File], readme: &mut Readme) {
             commands.iter_mut().for_each(|command| name_arguments(command, files, &scripts));
             files[index].choices = commands;
         }
+    }
+}
+
+/// Finds the scripts among the tests that the README starts as the project's work. One that checks the installation is
+/// named for a test, and takes no arguments.
+pub fn mark_experiments(files: &mut [File], readme: &Readme) {
+    let scripts: Vec<usize> = (0..files.len()).filter(|&it| files[it].format == Format::Python).collect();
+    for command in &readme.commands {
+        let Some((script, arguments)) = started(command, files, &scripts) else { continue };
+        let file = &mut files[script];
+        let is_check = arguments.is_empty() && mentions(file.stem(), &["test", "check", "verify"]);
+        file.is_experiment |= !is_check && !file.imports_test_framework();
     }
 }
 

@@ -35,6 +35,7 @@ mod runs;
 mod switched;
 mod translation;
 mod twins;
+mod uncalled;
 mod widening;
 
 use std::borrow::Cow;
@@ -106,9 +107,10 @@ impl Project {
         if target == Target::Rocm {
             translation::settle(&mut files);
         }
-        let imports = Imports::resolve(&folder, &mut files, target);
         let top = top_folder(&files);
         let mut readme = Readme::read(&folder, &top);
+        invocations::mark_experiments(&mut files, &readme);
+        let imports = Imports::resolve(&folder, &mut files, target);
         invocations::complete(&folder, &mut files, &mut readme);
         plugins::mark(&mut files, &readme, &top);
         declared::mark(&mut files, &mut readme);

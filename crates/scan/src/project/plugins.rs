@@ -2,18 +2,21 @@
 
 use super::file::{File, position};
 use super::readme::Readme;
+use crate::choices::Choices;
 use crate::files::{Format, ancestors, join};
 
-/// Marks the packages that the README or a shell script hands to the trainer. They stand in for a training script.
+/// Marks the packages that the README or a shell script hands to the trainer, or else that its settings import. They stand
+/// in for a training script.
 pub fn mark(files: &mut [File], readme: &Readme, top: &str) {
     let own = || files.iter().filter(|file| !file.is_side_matter());
     if own().any(|file| file.outline.traits.has_main && file.is_job()) {
         return;
     }
     let scripted = own().filter(|file| file.format == Format::Shell).flat_map(|file| &file.choices);
-    let settings = readme.commands.iter().chain(scripted).flat_map(|command| &command.settings);
-    let mut plugins: Vec<String> =
-        settings.filter(|it| it.is_import()).map(|it| it.value.replace('.', "/")).collect();
+    let mut plugins = imported(readme.commands.iter().chain(scripted));
+    if plugins.is_empty() {
+        plugins = imported(own().filter(|file| file.format == Format::Python).flat_map(|file| &file.choices));
+    }
     if plugins.iter().any(String::is_empty) {
         plugins.retain(|plugin| !plugin.is_empty());
         let registering =
@@ -24,6 +27,11 @@ pub fn mark(files: &mut [File], readme: &Readme, top: &str) {
         file.is_plugin =
             plugins.iter().any(|plugin| plugin == file.module() || join(top, plugin) == file.module());
     }
+}
+
+fn imported<'a>(choices: impl Iterator<Item = &'a Choices>) -> Vec<String> {
+    let imports = choices.flat_map(|it| &it.settings).filter(|it| it.is_import());
+    imports.map(|it| it.value.replace('.', "/")).collect()
 }
 
 fn outermost_package<'a>(file: &'a File, files: &[File]) -> Option<&'a str> {

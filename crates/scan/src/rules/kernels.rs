@@ -206,8 +206,24 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         | "cupy.ElementwiseKernel"
         | "cupy.ReductionKernel"
         | "cupy.cuda.compile_with_cache" => reader.report(Hit::new(&PYTHON_KERNEL, call).tie(tie)),
+        _ if is_cudnn_operator(call) => {
+            let hit = Hit::new(&CALL, &*call.func).impact(Blocks).tie(Tie::Required);
+            let remedy =
+                "Call the general operator, such as `F.conv2d`, or `torch.nn.grad` for its gradients.";
+            reader.report(hit.reason("This operator exists only with NVIDIA's cuDNN.").remedy(remedy));
+        }
         _ => note_extension(reader, call),
     }
+}
+
+/// Called in torch, or through a wrapper in plain C++, whose build shows no sign of CUDA.
+fn is_cudnn_operator(call: &ExprCall) -> bool {
+    let Some(function) = call.func.as_attribute_expr() else { return false };
+    let operator = function.attr.trim_start_matches('_').strip_prefix("cudnn_").unwrap_or_default();
+    ["convolution", "batch_norm", "grid_sampler", "affine_grid", "ctc_loss"]
+        .iter()
+        .any(|it| operator.starts_with(it))
+        && function.value.as_name_expr().is_none_or(|name| name.id != "self")
 }
 
 /// Taichi has other backends, but only CUDA's has these parts of `taichi.simt`.

@@ -351,6 +351,7 @@ fn a_plugin_of_an_installed_trainer_stands_for_the_project() {
     for command in [
         ("README.md", "fairseq-train data --user-dir lab/plugin"),
         ("go.sh", "fairseq-train data --user-dir ${PLUGIN_DIR}"),
+        ("configs/base.py", "custom_imports = dict(imports=['lab.plugin'])"),
     ] {
         let route = |model: &str| {
             let found = scan(&[

@@ -332,3 +332,23 @@ fn a_project_inside_an_unpacked_archives_folder_has_the_same_route() {
         assert_eq!(crate::scan_folder(&folder).route, CudaRequired, "{above} {files:?}");
     }
 }
+
+#[test]
+fn an_experiment_in_the_folder_of_tests_counts_if_the_readme_runs_it() {
+    let needs_cuda = |name: &str, imports: &str, command: &str| {
+        let found = scan(&[
+            ("README.md", command),
+            (
+                &format!("test/{name}.py"),
+                &format!("import torch, {imports}\nif __name__ == '__main__':\n    torch.ones(1)"),
+            ),
+            ("data/prepare.py", "import torch\nif __name__ == '__main__':\n    torch.ones(1).cuda()"),
+        ]);
+        found.route == Route::CudaRequired
+    };
+    assert!(needs_cuda("on_chip", "flash_attn", "python test/on_chip.py"));
+    assert!(needs_cuda("test_long", "flash_attn", "python test/test_long.py --budget 4096"));
+    assert!(!needs_cuda("on_chip", "flash_attn", "Install it."));
+    assert!(!needs_cuda("test_install", "flash_attn", "python test/test_install.py"));
+    assert!(!needs_cuda("kernels", "flash_attn, unittest", "python test/kernels.py -v"));
+}

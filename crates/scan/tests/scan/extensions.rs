@@ -511,3 +511,24 @@ fn an_extension_may_be_imported_through_the_folder_that_it_is_built_in() {
         assert_eq!(route_of_training(&[("train.py", &train), SETUP, SOURCE]), route);
     }
 }
+
+#[test]
+fn an_operator_of_cudnn_needs_cuda_even_through_a_wrapper_in_plain_cpp() {
+    let files = [
+        (
+            "train.py",
+            "import torch\nfrom torch.utils.cpp_extension import load\nwrapper = load(name='w', sources=['w.cpp'])\nCALL",
+        ),
+        ("w.cpp", "#include <torch/extension.h>"),
+    ];
+    for (call, needs_cuda) in [
+        ("wrapper.cudnn_convolution_backward_input(x)", true),
+        ("torch.cudnn_convolution(x)", true),
+        ("torch.ops.aten.cudnn_batch_norm(x)", true),
+        ("wrapper.convolution_backward(x)", false),
+        ("torch.cudnn_is_acceptable(x)", false),
+        ("if x.is_cuda:\n    torch.cudnn_convolution(x)", false),
+    ] {
+        assert_eq!(crate::needs_cuda_with(&[("CALL", call)], &files), needs_cuda, "{call}");
+    }
+}

@@ -350,3 +350,44 @@ old = float(torchvision.__version__[:3]) < 0.5  # -> fragile-version-test",
     let past = ("logs/a/.hydra/config.yaml", "trainer:\n  devices: 4");
     assert_eq!(alarms(&scan(&[("environment.yml", wanted), past])).len(), 2);
 }
+
+#[test]
+fn a_function_that_nothing_calls() {
+    let is_alarm = |call: &str, decorator: &str, (path, text): (&str, &str)| {
+        let found = scan(&[
+            (
+                "train.py",
+                &format!(
+                    "import tools\nfrom tools import used, spare\nif __name__ == '__main__':\n    used()\n    {call}"
+                ),
+            ),
+            (
+                "tools.py",
+                &format!(
+                    "import torch\ndef used():\n    torch.ones(1).cuda()\n{decorator}\ndef spare():\n    torch.ones(1).cuda()"
+                ),
+            ),
+            (path, text),
+        ]);
+        assert!(alarms(&found).contains(&"tools.py:3 cuda-transfer".to_owned()));
+        let spare = found.findings.iter().find(|it| it.path == "tools.py" && it.line > 3).unwrap();
+        assert!(spare.fix.is_some());
+        spare.impact.asks_for_action()
+    };
+    let nothing = ("README.md", "Run it.");
+    assert!(!is_alarm("# spare()", "", nothing));
+    for call in ["spare()", "run(spare)", "getattr(tools, input())()", "eval(input())", "run('spare')"] {
+        assert!(is_alarm(call, "", nothing), "{call}");
+    }
+    for decorator in ["@atexit_hook", "@hook(\n    'start',\n)"] {
+        assert!(is_alarm("", decorator, nothing), "{decorator}");
+    }
+    for other in [
+        ("README.md", "Then call `spare`."),
+        ("configs/a.yaml", "hook: spare"),
+        ("setup.py", "from setuptools import setup\nsetup()"),
+        ("broken.py", "print 'a'\ndef ("),
+    ] {
+        assert!(is_alarm("", "", other), "{other:?}");
+    }
+}
