@@ -13,19 +13,28 @@ OUTSIDE_MODULES = ("renderer", "loss", "metric", "array", "temperature")
 
 
 @pytest.fixture(scope="module")
-def port(tmp_path_factory):
+def compare(tmp_path_factory):
     bench = Bench(tmp_path_factory.mktemp("runs"), BINARY, [ROOT / "tests/cli/fixtures"])
 
     @functools.lru_cache(maxsize=None)
-    def record(backend, part, way):
+    def record(backend, task, part, way, **options):
         run = {"code": {"sha256": way}}
-        task = "ports:outside_modules" if part in OUTSIDE_MODULES else "ports:train"
-        reply = bench.record(backend, run, task=task, steps=3, options={part: way})
+        reply = bench.record(backend, run, task=task, steps=3, options={part: way, **options})
         assert reply["status"] == "stopped", reply["error"]
         return reply
 
-    yield lambda part, old, new: bench.compare(record("usual", part, old), record("plain", part, new))
+    yield lambda task, part, old, new, **options: bench.compare(
+        record("usual", task, part, old, **options), record("plain", task, part, new, **options)
+    )
     bench.close()
+
+
+@pytest.fixture
+def port(compare):
+    def port(part, old, new):
+        return compare("ports:outside_modules" if part in OUTSIDE_MODULES else "ports:train", part, old, new)
+
+    return port
 
 
 def unsettled(comparison):
@@ -105,3 +114,47 @@ def test_a_slip_diverges(port, part, old, new, origin, words):
 )
 def test_a_result_that_the_rule_cannot_judge_is_named(port, part, old, new, words):
     assert words in unsettled(port(part, old, new))
+
+
+@pytest.mark.parametrize(
+    "wrapper, use, old, slip",
+    [
+        *(
+            (wrapper, "beside", "torch", "slip")
+            for wrapper in ("object", "distribution", "queue", "deep", "many")
+        ),
+        *((wrapper, "alone", "torch", "slip") for wrapper in ("sealed", "array", "list", "attribute")),
+        *((wrapper, "training", "torch", "slip") for wrapper in ("object", "number", "attribute")),
+        ("attribute", "beside", "torch", "scaled"),
+        ("array", "beside", "torch", "scaled"),
+        ("array", "beside", "kernel", "slip"),
+        ("counts", "alone", "torch", "slip"),
+    ],
+)
+def test_a_result_that_a_network_hands_over_in_another_way_is_followed(compare, wrapper, use, old, slip):
+    def port(new):
+        return compare("handovers:run", "formula", old, new, wrapper=wrapper, use=use)
+
+    assert unsettled(port("own")) == ""
+    assert "(handovers.py:" in unsettled(port(slip))
+
+
+@pytest.mark.parametrize("wrapper", ["object", "namespace", "distribution"])
+def test_an_object_that_a_network_returns_is_its_output(compare, wrapper):
+    def port(new):
+        return compare("handovers:run", "formula", "torch", new, wrapper=wrapper, use="alone")
+
+    assert unsettled(port("own")) == ""
+    assert (port("slip")["verdict"], port("slip")["origin"]["name"]) == ("diverged", "Network")
+
+
+def test_zeros_that_a_network_hands_over_prove_nothing(compare):
+    comparison = compare("handovers:run", "formula", "torch", "torch", wrapper="zeros", use="alone")
+    assert comparison["verdict"] == "inconclusive"
+
+
+def test_a_port_may_do_without_a_kernels_working_values(compare):
+    comparison = compare(
+        "handovers:run", "formula", "kernel", "own", wrapper="working values", use="training"
+    )
+    assert unsettled(comparison) == ""

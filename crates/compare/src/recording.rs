@@ -1,6 +1,6 @@
 //! Reads what the recorder wrote. docs/recording-format.md defines the format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -39,6 +39,7 @@ pub enum Kind {
     Step,
     End,
     WrongCall,
+    Kept,
     /// Written by a later release.
     #[default]
     #[serde(other)]
@@ -200,6 +201,8 @@ pub struct Process {
     pub records: Vec<Record>,
     pub modules: Vec<Module>,
     pub wrong_calls: Vec<WrongCall>,
+    /// The records whose values outlived the network's call. Empty in a recording that does not note them.
+    pub kept: HashSet<usize>,
     /// What the recording lacks: a code and its detail.
     pub notes: Vec<(String, String)>,
     /// The sum of the values that backward passes started from, by step.
@@ -241,6 +244,10 @@ impl Process {
                 ensure(call.module.is_none_or(|id| id < self.modules.len()), "a call's module is missing")?;
                 ensure(call.weight.is_none_or(|id| id < self.records.len()), "a call's weight is missing")?;
                 self.wrong_calls.push(call);
+            }
+            Kind::Kept => {
+                ensure(record.of.iter().all(|&id| id < self.records.len()), "a kept record is missing")?;
+                self.kept.extend(record.of);
             }
             Kind::Header | Kind::Note | Kind::Objective | Kind::Step | Kind::End => {
                 self.read_remark(record.kind, serde_json::from_slice(line)?)?;

@@ -341,6 +341,8 @@ impl Tensors {
                     self.drifted_at = self.drifted_at.or(Some(record.step));
                 }
             }
+            self.informative_outputs |=
+                !has_outputs && baseline.losses.is_empty() && judge.is_side_result(id) && record.norm() > 0.0;
             let is_training = record.previous.is_some() && !record.op.is_empty()
                 || record.leaf && baseline.records[record.of[0]].kind == Kind::Weight;
             let is_missed = is_training && record.norm() > 0.0 && judge.alignment.candidate[id].is_none();

@@ -10,6 +10,7 @@ import torch
 from . import arrays, conditioning, functions, names, probes, provenance, summary
 from .functions import Function
 from .gradients import Gradients, Port, edge_of
+from .kept import Kept
 from .records import Frame, Records
 from .weights import Weights
 
@@ -34,6 +35,7 @@ class Forward:
         self._memory = records.memories.of
         self._weights = weights
         self._gradients = gradients
+        self._kept = Kept(records.writer)
         self._escaped: list[int] = []
         #: What a network last returned to the script.
         self._returned: list[int] = []
@@ -50,8 +52,10 @@ class Forward:
     def leave(self, module: torch.nn.Module, frame: Frame, result: Any, outermost: bool) -> None:
         fields = {"training": module.training, "outermost": outermost or None}
         made = self._boundary("output", result, frame, frame, fields)
-        if outermost and made:
-            self._returned = made[:4]
+        if outermost:
+            made = made or self._boundary("output", functions.opened(result), frame, frame, fields)
+            self._returned = made[:4] or self._returned
+            self._kept.record()
 
     def loss(self, tensor: torch.Tensor, frame: Frame, step: int) -> None:
         sources = [self.source(tensor, frame)]
@@ -210,10 +214,13 @@ class Forward:
 
     def _escape(self, tensor: torch.Tensor, name: str, frame: Frame) -> None:
         memory = self._memory(tensor)
-        is_final = frame.named is None and arrays.is_readable(tensor) and not self._weights.is_weight(tensor)
-        if is_final and self._notice_refill(tensor, frame):
-            # No torch call may ever see this result.
-            self.source(tensor, frame)
+        is_read_out = frame.named is not None and name not in functions.HANDLES
+        if arrays.is_readable(tensor) and not self._weights.is_weight(tensor):
+            if (is_read_out or frame.named is None) and self._notice_refill(tensor, frame):
+                # No torch call may ever see this result.
+                self.source(tensor, frame)
+            if is_read_out:
+                self._kept.read_out(memory.sources_of(tensor))
         memory.exposed |= name not in ("item", "tolist")
         if memory.learned:
             self._escaped = [*self._escaped, *memory.sources_of(tensor)][-4:]
@@ -240,6 +247,7 @@ class Forward:
             new.derives_from(old.sources)
             if record is not None:
                 new.holds(record)
+                self._kept.made(record, new, frame)
             new.blank, new.learned, new.gradient = old.blank, old.learned, old.gradient
             new.filling = old.filling if moved.dtype == tensor.dtype else None
         elif record is not None and old.regions:
@@ -326,6 +334,7 @@ class Forward:
                 memory.derives_from([*memory.sources, *memory.regions.values(), made[-1]])
             memory.regions[provenance.region(output)] = made[-1]
             memory.learned |= operands.learned
+            self._kept.made(made[-1], memory, frame)
         self._watch(call, operands, made, frame)
 
     def _watch(self, call: conditioning.Call, operands: Operands, made: list[int], frame: Frame) -> None:

@@ -43,8 +43,10 @@ LIKE = _names(
 )
 #: These give every element one value.
 FILLS = _names("zeros ones full zeros_like ones_like full_like new_zeros new_ones new_full zero fill")
+#: These lend a tensor's memory, mostly to a kernel.
+HANDLES = _names("dlpack data_ptr")
 #: These hand values to Python, which may compute later inputs from them.
-ESCAPES = _names("item tolist numpy array dlpack data_ptr")
+ESCAPES = _names("item tolist numpy array") | HANDLES
 #: A float64 reference recomputes these. They draw nothing and write nothing in place.
 WIDENED = _names(
     """linear matmul mm bmm addmm baddbmm einsum conv1d conv2d conv3d conv_transpose1d conv_transpose2d
@@ -111,6 +113,19 @@ def labelled_tensors(value: Any, label: str = "", depth: int = 4) -> Iterator[tu
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
     return [tensor for _, tensor in labelled_tensors(value)]
+
+
+def opened(value: Any) -> Any:
+    """With each object, such as a distribution, replaced by its public attributes. No property is run."""
+    if isinstance(value, (tuple, list)):
+        return [_attributes(item) for item in value[:_MOST_TENSORS]]
+    return _attributes(value)
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    # What can be called, such as a module, holds its weights and not a result.
+    found = {} if callable(value) or not type(value).__dictoffset__ else vars(value)
+    return {name: item for name, item in found.items() if not str(name).startswith("_")}
 
 
 def in_float64(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

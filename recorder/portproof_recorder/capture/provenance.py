@@ -51,6 +51,10 @@ class Memory:
         record = self.record_of(tensor)
         return self.sources if record is None else [record]
 
+    def still_holds(self, record: int) -> bool:
+        is_alive = self.reference is not None and not self.reference.expired()
+        return is_alive and (record in self.sources or record in self.regions.values())
+
     def holds(self, record: int) -> None:
         self.sources, self.recorded, self.blank = [record], True, False
         self.regions.clear()

@@ -148,6 +148,7 @@ pub struct Judge<'a> {
     ranks: Option<&'a RankErrors>,
     distances: Vec<Option<Distance>>,
     used: Vec<bool>,
+    uses: leftovers::Uses<'a>,
     /// The records that have a gradient.
     differentiated: HashSet<usize>,
     has_boundaries: bool,
@@ -188,6 +189,7 @@ impl<'a> Judge<'a> {
             ranks,
             distances,
             used,
+            uses: leftovers::Uses::of(baseline),
             differentiated: baseline
                 .records
                 .iter()
