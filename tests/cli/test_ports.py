@@ -158,3 +158,18 @@ def test_a_port_may_do_without_a_kernels_working_values(compare):
         "handovers:run", "formula", "kernel", "own", wrapper="working values", use="training"
     )
     assert unsettled(comparison) == ""
+
+
+@pytest.mark.parametrize(
+    "old, new", [("added", "pairs"), ("pairs", "added"), ("keys", "added"), ("keys", "pairs")]
+)
+def test_a_mask_may_change_its_form_but_not_its_meaning(compare, old, new):
+    assert unsettled(compare("masks:train", "form", old, new)) == ""
+    assert compare("masks:train", "form", old, f"{new} shifted")["verdict"] == "diverged"
+
+
+def test_a_difference_behind_a_recoded_mask_points_to_the_padding(compare):
+    comparison = compare("masks:train", "form", "keys zeroed", "added")
+    assert (comparison["verdict"], comparison["origin"]["name"]) == ("diverged", "attention")
+    assert "without padding" in comparison["summary"]
+    assert "padding" not in compare("masks:train", "form", "added", "added shifted")["summary"]

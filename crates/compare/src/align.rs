@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
+use portproof_tensors::Dtype;
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
 use crate::recording::{Kind, Process, Record};
@@ -19,6 +20,8 @@ pub struct Alignment {
     pub baseline: Vec<Option<usize>>,
     /// Further candidates for a gradient, where the candidate's graph has more places for it.
     pub alternatives: HashMap<usize, Vec<usize>>,
+    /// The baseline's modules that get their mask in another form in the candidate.
+    pub recoded_masks: HashSet<usize>,
     modules: Vec<Option<usize>>,
 }
 
@@ -28,6 +31,7 @@ impl Alignment {
             candidate: vec![None; baseline.records.len()],
             baseline: vec![None; candidate.records.len()],
             alternatives: HashMap::new(),
+            recoded_masks: HashSet::new(),
             modules: match_modules(baseline, candidate),
         };
         alignment.match_calls(baseline, candidate);
@@ -100,6 +104,14 @@ impl Alignment {
                 .collect()
         };
         self.pair_by(by_shape(baseline, ours), by_shape(candidate, theirs));
+        for &id in ours {
+            let is_recoded =
+                |other: &mut usize| is_recoded_mask(&baseline.records[id], &candidate.records[*other]);
+            if let Some(other) = self.candidate[id].take_if(is_recoded) {
+                self.baseline[other] = None;
+                self.recoded_masks.extend(baseline.records[id].module);
+            }
+        }
 
         let (our_keys, ours): (Vec<_>, Vec<_>) = keyed(baseline, ours, false).into_iter().unzip();
         let (their_keys, theirs): (Vec<_>, Vec<_>) = keyed(candidate, theirs, false).into_iter().unzip();
@@ -180,6 +192,19 @@ impl Alignment {
             }
         }
     }
+}
+
+/// Each attention kernel wants its mask in a form of its own: truth values, integers, or zeros and minus infinity, for each
+/// key or each pair. The module's output shows whether two of them mean the same.
+fn is_recoded_mask(ours: &Record, theirs: &Record) -> bool {
+    let is_mask = |it: &Record| {
+        it.dtype() == Dtype::Bool || it.norm() == 0.0 && matches!(it.unbounded, Some([0, 0, _, _]))
+    };
+    let may_be_mask =
+        |it: &Record| is_mask(it) || it.dtype().is_exact() || it.norm() == 0.0 && it.unbounded.is_none();
+    ours.kind == Kind::Argument
+        && (is_mask(ours) && may_be_mask(theirs) || is_mask(theirs) && may_be_mask(ours))
+        && (ours.dtype().is_exact() != theirs.dtype().is_exact() || ours.shape != theirs.shape)
 }
 
 /// The records of each kind and slot that belong to one tensor, in order.

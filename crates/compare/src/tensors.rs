@@ -17,6 +17,8 @@ use crate::recording::{Kind, Process, Record};
 pub const MOST_ORIGINS: usize = 200;
 /// Past this error in a network's output, the runs have drifted too far apart to show a fault.
 const DRIFTED: f64 = 0.1;
+const PADDING: &str = " The runs pass the mask in different forms. Attention kernels leave different values at padded \
+    positions, so try a batch without padding.";
 
 #[derive(Default)]
 pub struct Tensors {
@@ -304,13 +306,17 @@ impl Tensors {
         }
         let subject = judge.subject(id).name;
         let owner = if subject == culprit.name { String::new() } else { format!(" of {subject}") };
+        let record = &judge.baseline.records[id];
+        let is_masked =
+            record.caller.or(record.module).is_some_and(|it| judge.alignment.recoded_masks.contains(&it));
+        let padding = if is_masked { PADDING } else { "" };
         self.origins.push(Origin {
             name: culprit.name,
             phase: judge.phase(id),
-            step: judge.baseline.records[id].step,
+            step: record.step,
             place: culprit.place,
             message: format!(
-                "The {}{owner}{label} {}.",
+                "The {}{owner}{label} {}.{padding}",
                 judge.wording(id),
                 describe(&fault.breach, &measure)
             ),
