@@ -252,6 +252,8 @@ class Forward:
             new.filling = old.filling if moved.dtype == tensor.dtype else None
         elif record is not None and old.regions:
             new.regions[provenance.region(moved)] = record
+            if not is_weight:
+                self._kept.made(record, new, frame, moved)
         self._gradients.pass_through(port or self._gradients.port(tensor), moved)
 
     def _is_recorded(
@@ -334,7 +336,7 @@ class Forward:
                 memory.derives_from([*memory.sources, *memory.regions.values(), made[-1]])
             memory.regions[provenance.region(output)] = made[-1]
             memory.learned |= operands.learned
-            self._kept.made(made[-1], memory, frame)
+            self._kept.made(made[-1], memory, frame, output if is_view else None)
         self._watch(call, operands, made, frame)
 
     def _watch(self, call: conditioning.Call, operands: Operands, made: list[int], frame: Frame) -> None:

@@ -6,6 +6,10 @@ So the test is not where the result went, but whether its memory is still in use
 
 from __future__ import annotations
 
+import weakref
+
+import torch
+
 from .provenance import Memory
 from .records import Frame
 from .writer import Writer
@@ -14,19 +18,21 @@ from .writer import Writer
 class Kept:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._made: list[tuple[int, Memory]] = []
+        self._made: list[tuple[int, Memory, weakref.ref[torch.Tensor] | None]] = []
         self._read_out: set[int] = set()
 
-    def made(self, record: int, memory: Memory, frame: Frame) -> None:
+    def made(self, record: int, memory: Memory, frame: Frame, view: torch.Tensor | None = None) -> None:
+        """A view's memory may be in use for the rest of it, so the view itself must live on."""
         if frame.named is not None:
-            self._made.append((record, memory))
+            self._made.append((record, memory, None if view is None else weakref.ref(view)))
 
     def read_out(self, records: list[int]) -> None:
         self._read_out.update(records)
 
     def record(self) -> None:
         """When a network returns to the script."""
-        kept = self._read_out | {record for record, memory in self._made if memory.still_holds(record)}
+        alive = (made[:2] for made in self._made if made[2] is None or made[2]() is not None)
+        kept = self._read_out | {record for record, memory in alive if memory.still_holds(record)}
         self._made, self._read_out = [], set()
         if kept:
             self._writer.add({"kind": "kept", "of": sorted(kept)})
