@@ -4,7 +4,7 @@ use portproof_model::comparison::{Origin, Phase};
 use portproof_model::facts::Place;
 use portproof_model::rule::Rule;
 
-use crate::align::Alignment;
+use crate::align::{Alignment, Layouts};
 use crate::recording::{Module, Process, SCRIPT, WrongCall};
 use crate::tensors::{MOST_ORIGINS, Recorded};
 
@@ -16,7 +16,7 @@ pub fn add_origins(origins: &mut Vec<Origin>, baseline: &Recorded, shadowed: &Re
     }
     for process in shadowed.processes.iter().filter(|process| !process.wrong_calls.is_empty()) {
         let ours = baseline.processes.iter().find(|ours| ours.rank() == process.rank());
-        let aligned = ours.map(|ours| (ours, Alignment::new(ours, process)));
+        let aligned = ours.map(|ours| (ours, Alignment::new(ours, process, Layouts::MustAgree)));
         for call in &process.wrong_calls {
             let origin = origin_of(call, process, aligned.as_ref());
             // A wrong call on the optimizer's own state names no weight, and may be behind any wrong update.

@@ -137,6 +137,11 @@ impl Record {
         self.kind == Kind::Operation && self.slot == "inner"
     }
 
+    /// It enters or leaves a module that another one called.
+    pub fn is_between_parts(&self) -> bool {
+        self.kind == Kind::Argument && self.caller.is_some() || self.kind == Kind::Output && !self.outermost
+    }
+
     pub fn holds_same_values(&self, other: &Self) -> bool {
         (self.file, self.data) == (other.file, other.data)
     }
@@ -247,7 +252,8 @@ impl Process {
             }
             Kind::Kept => {
                 ensure(record.of.iter().all(|&id| id < self.records.len()), "a kept record is missing")?;
-                self.kept.extend(record.of);
+                let makers: Vec<usize> = record.of.iter().map(|&id| self.maker(id)).collect();
+                self.kept.extend(makers);
             }
             Kind::Header | Kind::Note | Kind::Objective | Kind::Step | Kind::End => {
                 self.read_remark(record.kind, serde_json::from_slice(line)?)?;

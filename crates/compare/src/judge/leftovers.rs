@@ -59,7 +59,9 @@ fn side_results(process: &Process) -> HashSet<usize> {
     let is_inside = |record: &Record| record.kind == Kind::Operation && record.module.is_some();
     let mut leads_on = vec![false; records.len()];
     for (id, record) in records.iter().enumerate().rev() {
-        let is_judged = !is_inside(record) || process.kept.contains(&id);
+        // A part's output has no counterpart if the port gives it another shape.
+        let is_passed_on = record.kind == Kind::Output && !record.outermost;
+        let is_judged = !is_inside(record) && !is_passed_on || process.kept.contains(&id);
         if record.kind != Kind::Input && (is_judged || leads_on[first_of_call(records, id)]) {
             let differentiated = record.of.iter().copied();
             record.sources().chain(differentiated).for_each(|it| leads_on[first_of_call(records, it)] = true);

@@ -19,7 +19,7 @@ use rayon::prelude::*;
 pub use self::blame::{Culprit, describe};
 pub use self::limits::Conditions;
 pub use self::ranks::RankErrors;
-use crate::align::Alignment;
+use crate::align::{Alignment, Layouts};
 use crate::noise::{self, Family};
 use crate::recording::{Kind, Process, Record};
 use crate::values::{Distance, Values};
@@ -161,6 +161,7 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
+    /// Another shape between a network's parts is the origin if anything else differs, and a mere layout if nothing does.
     pub fn run(
         baseline: &'a Process,
         candidate: &'a Process,
@@ -168,7 +169,26 @@ impl<'a> Judge<'a> {
         conditions: Conditions,
         ranks: Option<&'a RankErrors>,
     ) -> Self {
-        let mut alignment = Alignment::new(baseline, candidate);
+        let judge = |layouts| Self::walk(baseline, candidate, rule, conditions, ranks, layouts);
+        let strict = judge(Layouts::MustAgree);
+        let is_relaid = strict.faults.first().is_some_and(|fault| {
+            let record = strict.record(fault.record);
+            record.is_between_parts()
+                && strict.counterpart(fault.record).is_some_and(|it| it.shape != record.shape)
+        });
+        let lenient = is_relaid.then(|| judge(Layouts::MayDiffer));
+        lenient.filter(|it| it.faults.is_empty() && it.incomparable.is_empty()).unwrap_or(strict)
+    }
+
+    fn walk(
+        baseline: &'a Process,
+        candidate: &'a Process,
+        rule: &'a Rule,
+        conditions: Conditions,
+        ranks: Option<&'a RankErrors>,
+        layouts: Layouts,
+    ) -> Self {
+        let mut alignment = Alignment::new(baseline, candidate, layouts);
         let distances = measure_all(baseline, candidate, &mut alignment);
         let mut used = vec![false; baseline.records.len()];
         let users = baseline.records.iter().filter(|record| record.kind != Kind::State);

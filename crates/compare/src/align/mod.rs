@@ -1,11 +1,13 @@
 //! Finds each baseline record's counterpart, though modules were renamed and calls inserted.
 
+mod forms;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
-use portproof_tensors::Dtype;
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
+pub use self::forms::Layouts;
 use crate::recording::{Kind, Process, Record};
 use crate::values::Values;
 
@@ -23,16 +25,18 @@ pub struct Alignment {
     /// The baseline's modules that get their mask in another form in the candidate.
     pub recoded_masks: HashSet<usize>,
     modules: Vec<Option<usize>>,
+    layouts: Layouts,
 }
 
 impl Alignment {
-    pub fn new(baseline: &Process, candidate: &Process) -> Self {
+    pub fn new(baseline: &Process, candidate: &Process, layouts: Layouts) -> Self {
         let mut alignment = Self {
             candidate: vec![None; baseline.records.len()],
             baseline: vec![None; candidate.records.len()],
             alternatives: HashMap::new(),
             recoded_masks: HashSet::new(),
             modules: match_modules(baseline, candidate),
+            layouts,
         };
         alignment.match_calls(baseline, candidate);
         let regrouped = regrouped_steps(baseline, candidate);
@@ -94,6 +98,7 @@ impl Alignment {
             let cut: HashSet<u32> = pairs.iter().filter(is_cut_otherwise).map(|(our, _)| our.step).collect();
             for (our, their) in pairs.into_iter().filter(|(our, _)| !cut.contains(&our.step)) {
                 self.match_within(baseline, &our.records, candidate, &their.records);
+                self.part_other_forms(baseline, &our.records, candidate);
             }
         }
     }
@@ -117,14 +122,6 @@ impl Alignment {
                 .collect()
         };
         self.pair_by(by_shape(baseline, ours), by_shape(candidate, theirs));
-        for &id in ours {
-            let is_recoded =
-                |other: &mut usize| is_recoded_mask(&baseline.records[id], &candidate.records[*other]);
-            if let Some(other) = self.candidate[id].take_if(is_recoded) {
-                self.baseline[other] = None;
-                self.recoded_masks.extend(baseline.records[id].module);
-            }
-        }
 
         let (our_keys, ours): (Vec<_>, Vec<_>) = keyed(baseline, ours, false).into_iter().unzip();
         let (their_keys, theirs): (Vec<_>, Vec<_>) = keyed(candidate, theirs, false).into_iter().unzip();
@@ -205,19 +202,6 @@ impl Alignment {
             }
         }
     }
-}
-
-/// Each attention kernel wants its mask in a form of its own: truth values, integers, or zeros and minus infinity, for each
-/// key or each pair. The module's output shows whether two of them mean the same.
-fn is_recoded_mask(ours: &Record, theirs: &Record) -> bool {
-    let is_mask = |it: &Record| {
-        it.dtype() == Dtype::Bool || it.norm() == 0.0 && matches!(it.unbounded, Some([0, 0, _, _]))
-    };
-    let may_be_mask =
-        |it: &Record| is_mask(it) || it.dtype().is_exact() || it.norm() == 0.0 && it.unbounded.is_none();
-    ours.kind == Kind::Argument
-        && (is_mask(ours) && may_be_mask(theirs) || is_mask(theirs) && may_be_mask(ours))
-        && (ours.dtype().is_exact() != theirs.dtype().is_exact() || ours.shape != theirs.shape)
 }
 
 /// The records of each kind and slot that belong to one tensor, in order.
