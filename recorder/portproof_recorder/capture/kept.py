@@ -31,7 +31,9 @@ class Kept:
 
     def record(self) -> None:
         """When a network returns to the script."""
-        alive = (made[:2] for made in self._made if made[2] is None or made[2]() is not None)
+        alive = (
+            (record, memory) for record, memory, view in self._made if view is None or view() is not None
+        )
         kept = self._read_out | {record for record, memory in alive if memory.still_holds(record)}
         self._made, self._read_out = [], set()
         if kept:

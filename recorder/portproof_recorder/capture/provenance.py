@@ -51,9 +51,11 @@ class Memory:
         record = self.record_of(tensor)
         return self.sources if record is None else [record]
 
+    def is_alive(self) -> bool:
+        return self.reference is not None and not self.reference.expired()
+
     def still_holds(self, record: int) -> bool:
-        is_alive = self.reference is not None and not self.reference.expired()
-        return is_alive and (record in self.sources or record in self.regions.values())
+        return self.is_alive() and (record in self.sources or record in self.regions.values())
 
     def holds(self, record: int) -> None:
         self.sources, self.recorded, self.blank = [record], True, False
@@ -89,9 +91,7 @@ class Memories:
         return memory
 
     def _sweep(self) -> None:
-        self._known = {
-            key: old for key, old in self._known.items() if old.reference and not old.reference.expired()
-        }
+        self._known = {key: old for key, old in self._known.items() if old.is_alive()}
         self._sweep_at = 2 * len(self._known) + _SWEEP_EVERY
 
 

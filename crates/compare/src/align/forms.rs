@@ -1,8 +1,10 @@
 //! Tensors that a port passes on in another form, and that therefore have no counterpart.
 
+use std::collections::HashSet;
+
 use portproof_tensors::Dtype;
 
-use super::Alignment;
+use super::{Alignment, Call};
 use crate::recording::{Kind, Process, Record};
 
 /// What it means if a tensor that passes between a network's parts has another shape.
@@ -31,6 +33,26 @@ impl Alignment {
             }
         }
     }
+}
+
+/// The steps in which a module's parent calls it on other pieces, as in chunks or for each expert. The parent's output
+/// decides there.
+pub(super) fn steps_cut_otherwise(
+    (baseline, ours): (&Process, &[Call]),
+    (candidate, theirs): (&Process, &[Call]),
+    pairs: &[(&Call, &Call)],
+) -> HashSet<u32> {
+    let in_step = |calls: &[Call], step: u32| {
+        calls.partition_point(|it| it.step <= step) - calls.partition_point(|it| it.step < step)
+    };
+    let is_cut_otherwise = |(our, their): &&(&Call, &Call)| {
+        let (a, b) = (&baseline.records[our.records[0]], &candidate.records[their.records[0]]);
+        a.caller.is_some()
+            && b.caller.is_some()
+            && a.shape != b.shape
+            && in_step(ours, our.step) != in_step(theirs, their.step)
+    };
+    pairs.iter().filter(is_cut_otherwise).map(|(our, _)| our.step).collect()
 }
 
 /// Each attention kernel wants its mask in a form of its own: truth values, integers, or zeros and minus infinity, for each

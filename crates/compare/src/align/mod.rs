@@ -84,18 +84,7 @@ impl Alignment {
                 module.is_some() && agree(baseline, &baseline.records[a], candidate, &candidate.records[b])
             };
             let pairs = pair_calls(&ours, theirs, same);
-            let in_step = |calls: &[Call], step: u32| {
-                calls.partition_point(|it| it.step <= step) - calls.partition_point(|it| it.step < step)
-            };
-            // A module that its parent calls on other pieces, as in chunks or for each expert, is judged by the parent's output.
-            let is_cut_otherwise = |(our, their): &&(&Call, &Call)| {
-                let (a, b) = (&baseline.records[our.records[0]], &candidate.records[their.records[0]]);
-                a.caller.is_some()
-                    && b.caller.is_some()
-                    && a.shape != b.shape
-                    && in_step(&ours, our.step) != in_step(theirs, their.step)
-            };
-            let cut: HashSet<u32> = pairs.iter().filter(is_cut_otherwise).map(|(our, _)| our.step).collect();
+            let cut = forms::steps_cut_otherwise((baseline, &ours), (candidate, theirs), &pairs);
             for (our, their) in pairs.into_iter().filter(|(our, _)| !cut.contains(&our.step)) {
                 self.match_within(baseline, &our.records, candidate, &their.records);
                 self.part_other_forms(baseline, &our.records, candidate);

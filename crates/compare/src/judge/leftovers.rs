@@ -12,18 +12,17 @@ use crate::values::Values;
 const OTHER_FORMULA: f64 = 4.0;
 
 /// What became of the results of a process's operations.
-pub struct Uses<'a> {
+struct Uses<'a> {
     records: &'a [Record],
     kept: &'a HashSet<usize>,
     /// By the first result of each call: a script that takes the indices from `max` may not care for the values.
     read: HashSet<usize>,
     /// A few draws come out the same from quite other probabilities, so these are results themselves.
     drawn_from: HashSet<usize>,
-    side_results: HashSet<usize>,
 }
 
 impl<'a> Uses<'a> {
-    pub fn of(process: &'a Process) -> Self {
+    fn of(process: &'a Process) -> Self {
         let records = &process.records[..];
         // New data counts as derived from whatever was last handed to Python, which need not be so.
         let readers = records.iter().filter(|it| !matches!(it.kind, Kind::Input | Kind::State));
@@ -32,7 +31,6 @@ impl<'a> Uses<'a> {
         Self {
             records,
             kept: &process.kept,
-            side_results: side_results(process),
             read: readers.flat_map(Record::sources).map(|source| first_of_call(records, source)).collect(),
             drawn_from: draws.flat_map(Record::sources).collect(),
         }
@@ -54,7 +52,7 @@ impl<'a> Uses<'a> {
 
 /// Kept results that come from a module's arguments or parameters, unlike a cached table, and that lead to nothing else
 /// which is judged. One with a gradient was kept for the backward pass of an extension, which read it unseen.
-fn side_results(process: &Process) -> HashSet<usize> {
+pub(super) fn side_results(process: &Process) -> HashSet<usize> {
     let records = &process.records[..];
     let is_inside = |record: &Record| record.kind == Kind::Operation && record.module.is_some();
     let mut leads_on = vec![false; records.len()];
@@ -91,7 +89,7 @@ fn first_of_call(records: &[Record], id: usize) -> usize {
 impl Judge<'_> {
     /// Those that the candidate lacks are unsettled.
     pub(super) fn seek_leftovers(&mut self) {
-        let theirs = Uses::of(self.candidate);
+        let (ours, theirs) = (Uses::of(self.baseline), Uses::of(self.candidate));
         let mut by_count: HashMap<u64, Vec<usize>> = HashMap::new();
         for (id, record) in theirs.records.iter().enumerate() {
             if matches!(record.kind, Kind::Operation | Kind::Output | Kind::State)
@@ -112,7 +110,7 @@ impl Judge<'_> {
             let others = by_count.get(&(record.count() as u64)).into_iter().flatten().copied();
             !self.is_among(id, others.filter(may_stand_for_it).map(|other| &theirs.records[other]))
         };
-        let leftovers = (0..self.states.len()).filter(|&id| self.is_leftover(id, &theirs));
+        let leftovers = (0..ours.records.len()).filter(|&id| self.is_leftover(id, &ours, &theirs));
         // One that differs may have been paired with the wrong result.
         let open: BTreeSet<usize> = leftovers.chain(self.unsettled.iter().copied()).collect();
         self.unsettled = open.into_iter().filter(is_lost).collect();
@@ -120,10 +118,10 @@ impl Judge<'_> {
 
     /// Whether a module computed it for the script, without returning it as a tensor.
     pub fn is_side_result(&self, id: usize) -> bool {
-        self.uses.side_results.contains(&id)
+        self.side_results.contains(&id)
     }
 
-    fn is_leftover(&self, id: usize, theirs: &Uses) -> bool {
+    fn is_leftover(&self, id: usize, ours: &Uses, theirs: &Uses) -> bool {
         let (record, state) = (self.record(id), &self.states[id]);
         let is_written = || record.source(0).is_some_and(|it| self.record(it).kind == Kind::Operation);
         let is_side_result = self.is_side_result(id);
@@ -131,7 +129,7 @@ impl Judge<'_> {
             is_side_result && self.alignment.candidate[id].is_some_and(|it| !theirs.may_be_side_result(it));
         let is_last = match record.kind {
             Kind::Operation => {
-                (self.uses.is_last(id) || is_side_result)
+                (ours.is_last(id) || is_side_result)
                     && !record.is_inner()
                     && noise::family(record) != Family::Ambiguous
             }

@@ -148,7 +148,7 @@ pub struct Judge<'a> {
     ranks: Option<&'a RankErrors>,
     distances: Vec<Option<Distance>>,
     used: Vec<bool>,
-    uses: leftovers::Uses<'a>,
+    side_results: HashSet<usize>,
     /// The records that have a gradient.
     differentiated: HashSet<usize>,
     has_boundaries: bool,
@@ -209,7 +209,7 @@ impl<'a> Judge<'a> {
             ranks,
             distances,
             used,
-            uses: leftovers::Uses::of(baseline),
+            side_results: leftovers::side_results(baseline),
             differentiated: baseline
                 .records
                 .iter()

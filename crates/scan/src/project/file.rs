@@ -58,7 +58,7 @@ pub struct File {
     pub build: Build,
     /// It is the project's part of a run that an installed trainer starts.
     pub is_plugin: bool,
-    /// It lies among the tests, but the README starts it as an experiment.
+    /// The README starts it as the project's work, so a folder of tests does not make it a test.
     pub is_experiment: bool,
     /// Read when they are first asked for.
     pub conditions: OnceLock<Conditions>,

@@ -23,7 +23,7 @@ impl Project {
             .collect();
         let loads_files =
             self.files.iter().any(|file| !file.outline.loaders.is_empty() || file.outline.traits.runs_text);
-        let uncalled = self.uncalled_functions();
+        let uncalled = self.uncalled_functions(loads_files);
         for index in 0..self.files.len() {
             for number in 0..self.files[index].hits.len() {
                 let hit = &self.files[index].hits[number];

@@ -13,8 +13,9 @@ use crate::python::outline::{Definition, MAIN, TOP};
 
 impl Project {
     /// Those that raise an alarm. A library has none, since its callers are elsewhere.
-    pub(super) fn uncalled_functions(&self) -> FxHashSet<Node> {
-        let mut found = if self.shows_all_callers() { self.unreached_functions() } else { Vec::new() };
+    pub(super) fn uncalled_functions(&self, loads_files: bool) -> FxHashSet<Node> {
+        let mut found =
+            if !loads_files && self.shows_all_callers() { self.unreached_functions() } else { Vec::new() };
         let names: FxHashSet<&str> = found.iter().map(|(_, name)| *name).collect();
         if !names.is_empty() {
             let named: FxHashSet<&str> =
@@ -33,8 +34,6 @@ impl Project {
             traits.loads_by_name
                 || traits.looks_up_names
                 || traits.looks_up_modules
-                || traits.runs_text
-                || !file.outline.loaders.is_empty()
                 || file.format.is_python() && !file.gaps.is_empty()
         });
         !has_hidden_calls
