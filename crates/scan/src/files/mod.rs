@@ -1,5 +1,6 @@
 //! Finding a project's files and reading them as text.
 
+pub mod checkpoint;
 mod encoding;
 mod notebook;
 mod source;

@@ -3,6 +3,7 @@
 mod advice;
 mod arguments;
 mod builds;
+mod checkpoints;
 mod chosen;
 mod declared;
 mod entries;
@@ -91,6 +92,7 @@ impl Project {
             .map(|listed| File::read(&folder, listed, target))
             .collect();
         requirements::settle(&folder, &mut files, target);
+        checkpoints::settle(&folder, &mut files, target);
         for (first, second) in listing.clashes {
             let hit = Hit::new(&CASE_CLASH, TextRange::default()).detail(format!("The other is `{first}`."));
             add_hit(&mut files, second, hit.on(target));

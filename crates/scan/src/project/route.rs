@@ -19,7 +19,7 @@ use crate::files::{file_name, unread};
 use crate::hit::Tie;
 use crate::python::facts::Fact;
 use crate::python::outline::{Gate, TOP};
-use crate::rules::{device, distributed, precision, settings, transfers};
+use crate::rules::{device, distributed, loading, precision, settings, transfers};
 
 const DECIDING_LINES: usize = 3;
 
@@ -161,7 +161,7 @@ impl Project {
         }
         // These two fail only with some files or settings, so a certain failure tells more.
         let is_doubtful =
-            |placed: &Placed| placed.hit.is(&transfers::LOAD) || placed.hit.is(&distributed::NCCL);
+            |placed: &Placed| placed.hit.is(&loading::LOAD) || placed.hit.is(&distributed::NCCL);
         obstacles.sort_by_key(|placed| (placed.impact, is_doubtful(placed), placed.file != file));
         let plain = self.plain_graph();
         let follows_settings = self.roots_needing_cuda(file, self.needs_of(file, &plain.needs)).is_empty();

@@ -164,8 +164,9 @@ fn written_file(path: &Expr) -> Option<String> {
 }
 
 /// A string that is being put together, with a `*` for each part that is not written out.
-fn with_blanks(text: &Expr) -> String {
-    static BLANK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{[^}]*\}|%s").expect("a valid pattern"));
+pub(super) fn with_blanks(text: &Expr) -> String {
+    static BLANK: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\{[^}]*\}|%[0-9.]*[sdif]").expect("a valid pattern"));
     match text {
         Expr::BinOp(sum) if sum.op.is_add() => with_blanks(&sum.left) + &with_blanks(&sum.right),
         Expr::FString(text) => {

@@ -24,6 +24,7 @@ pub mod offers;
 mod optional;
 pub mod options;
 pub mod outline;
+mod paths;
 mod reader;
 mod registries;
 mod results;

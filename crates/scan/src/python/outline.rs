@@ -174,6 +174,22 @@ pub struct Loader {
     pub loads_all: Option<Endings>,
 }
 
+/// A call of `torch.load` or `torch.jit.load` whose path is written out, at least at its start.
+#[derive(Debug, Clone)]
+pub struct Load {
+    pub block: BlockId,
+    pub range: TextRange,
+    /// With a `*` for each blank.
+    pub path: String,
+    /// All of the path is an option's default, so a run may well load another file.
+    pub is_default: bool,
+    /// The function has just written the file, so only the kinds of object in it will be as they are now.
+    pub is_rewritten: bool,
+    pub takes_only_weights: bool,
+    /// Its `map_location` is a device that may be the GPU.
+    pub goes_to_device: bool,
+}
+
 /// A command that starts a Python script or module.
 #[derive(Debug, Clone)]
 pub struct Launch {
@@ -235,6 +251,7 @@ pub struct Outline {
     /// The folders in patterns such as `models/{}.py`.
     pub loaded_folders: Vec<String>,
     pub launches: Vec<Launch>,
+    pub loads: Vec<Load>,
     pub offers: Vec<Offer>,
     /// The blocks that are entered in a registry. The top stands for an entry that cannot be followed.
     pub registered: Vec<(Key, BlockId)>,
@@ -279,6 +296,8 @@ pub struct Traits {
     /// It calls `torch.jit.script`.
     pub scripts_code: bool,
     pub extends_path: bool,
+    /// It lets `torch.load` accept more than weights, for the whole process.
+    pub widens_loading: bool,
     /// It calls `exec`.
     pub runs_text: bool,
     /// It starts a program that is, or may be, Python.

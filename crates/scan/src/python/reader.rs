@@ -31,6 +31,7 @@ pub(super) struct Deferred<'a> {
 
 pub struct Reader<'a> {
     code: &'a str,
+    pub(super) module: &'a [Stmt],
     pub target: Target,
     pub is_notebook: bool,
     pub names: Names<'a>,
@@ -113,6 +114,7 @@ impl<'a> Reader<'a> {
     pub(super) fn new(code: &'a str, target: Target, is_notebook: bool) -> Self {
         Self {
             code,
+            module: &[],
             target,
             is_notebook,
             names: Names::default(),
@@ -163,6 +165,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn read(&mut self, module: &'a [Stmt]) {
+        self.module = module;
         self.find_import_sites(module);
         self.visit_body(module);
         for (from, name) in std::mem::take(&mut self.named_early) {
@@ -243,6 +246,10 @@ impl<'a> Reader<'a> {
     /// Of the class being read.
     pub fn has_method(&self, name: &'a str) -> bool {
         self.class.is_some_and(|class| self.methods.contains_key(&(class, name)))
+    }
+
+    pub fn block(&self) -> BlockId {
+        self.block
     }
 
     pub fn current(&self) -> Block {

@@ -13,7 +13,7 @@ use crate::python::syntax::{
 };
 use crate::python::value::Value;
 
-const TRUST_THE_FILE: &str = "If you trust the file, pass `weights_only=False`.";
+pub const TRUST_THE_FILE: &str = "If you trust the file, pass `weights_only=False`.";
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if let Some((detail, remedy)) = outdated_form(reader, call, name) {
@@ -101,7 +101,7 @@ fn is_given_weights(reader: &Reader, variable: &Expr) -> bool {
         || reader.code().contains(&format!("{}[", reader.text(variable)))
 }
 
-fn takes_only_weights(reader: &Reader, load: &ExprCall) -> bool {
+pub fn takes_only_weights(reader: &Reader, load: &ExprCall) -> bool {
     keyword(load, "weights_only").is_none() && !has_unpacking(load) && !reader.code().contains("safe_globals")
 }
 

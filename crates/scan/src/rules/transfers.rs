@@ -1,4 +1,4 @@
-//! Moving data to a device, and loading it from a file.
+//! Moving data to a device.
 
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::DeviceCall;
@@ -8,11 +8,10 @@ use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::edits::{as_function, from_method_name, pick, wrap};
-use super::own_files::loads_own_file;
+use super::loading::{self, LOAD};
 use super::{Impacts, Rule, python};
 use crate::formula::Scalar;
 use crate::hit::{Edit, Hit, When};
-use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::syntax::{
     boolean, has_unpacking, has_word, integer, is_assigned, keyword, last_name, mentions, method,
@@ -42,16 +41,6 @@ pub const INDEX: Rule = Rule {
     example: python("batch.to(1)", "batch.to(portproof_device.pick(1))"),
 };
 
-pub const LOAD: Rule = Rule {
-    code: "load-without-location",
-    title: "torch.load without map_location",
-    kind: DeviceCall,
-    impacts: Impacts::except_rocm(Blocks),
-    reason: "Tensors return to the device they were saved from, so a file written on CUDA fails to load.",
-    remedy: "Pass `map_location`.",
-    example: python("state = torch.load(path)", "state = torch.load(path, map_location=\"cpu\")"),
-};
-
 const PINNED: Rule = Rule {
     code: "pinned-transfer",
     title: "Pinned or asynchronous transfer",
@@ -77,8 +66,10 @@ const SPARSE: Rule = Rule {
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     match (name, method(call).map(|(_, name)| name)) {
-        ("torch.load", _) => load(reader, call),
-        ("torch.jit.load", _) if call.arguments.len() == 1 => reader.report(Hit::new(&LOAD, call)),
+        ("torch.load" | "torch.jit.load", _) => loading::call(reader, call, name),
+        (_, Some("add_safe_globals" | "safe_globals")) | ("torch.serialization.add_safe_globals", _) => {
+            reader.outline.traits.widens_loading = true
+        }
         ("torch.device", _) | (_, Some("to")) => index(reader, call),
         (_, Some("cuda")) if name != "torch.cuda" && !is_own_callable(reader, call) => {
             transfer(reader, call, name)
@@ -229,51 +220,4 @@ fn is_numbered_option(reader: &Reader, device: &Expr) -> bool {
     let mut defaults = reader.outline.defaults.values.iter();
     defaults.any(|(name, value)| *name == *option.attr && matches!(value, Scalar::Number(it) if *it >= 0.0))
         && !is_assigned(reader.code(), reader.text(device))
-}
-
-fn load(reader: &mut Reader, call: &ExprCall) {
-    let location = call.arguments.find_argument_value("map_location", 1);
-    if has_unpacking(call) || location.is_some_and(|location| !location.is_none_literal_expr()) {
-        return;
-    }
-    let locations = format!("{HELPER}.map_location()");
-    let edit = match location {
-        Some(none) => Some(Edit::replace(none, locations)),
-        None => append_argument(reader, call, &format!("map_location={locations}")),
-    };
-    reader.report(
-        Hit::new(&LOAD, call)
-            .note_if(
-                loads_own_file(reader, call)
-                    || loads_sample(reader)
-                    || loads_schedule(reader)
-                    || is_made_an_array(reader),
-            )
-            .fix(Safe, edit),
-    );
-}
-
-/// `torch.load(path).numpy()` has only ever worked for a tensor that was saved from the CPU.
-fn is_made_an_array(reader: &Reader) -> bool {
-    matches!(reader.parents.last(), Some(Expr::Attribute(member)) if &member.attr == "numpy")
-}
-
-/// The state of a learning-rate scheduler holds no tensors.
-fn loads_schedule(reader: &Reader) -> bool {
-    let taker = reader.parents.last().and_then(|it| it.as_call_expr()).and_then(method);
-    matches!(taker, Some((owner, "load_state_dict")) if last_name(owner).is_some_and(|it| it == "scheduler" || it.ends_with("lr_scheduler")))
-}
-
-/// A forked worker cannot load tensors that were saved from CUDA, so a data set's files seldom hold any.
-fn loads_sample(reader: &Reader) -> bool {
-    reader.is_making_sample()
-        || reader.has_method("process") && reader.function.is_some_and(|it| &it.name == "get")
-}
-
-fn append_argument(reader: &Reader, call: &ExprCall, argument: &str) -> Option<Edit> {
-    let last_end = call.arguments.iter_source_order().last()?.end();
-    let tail = reader.text(TextRange::new(last_end, call.end() - TextSize::new(1)));
-    // The last argument may stand in brackets of its own, which its range leaves out.
-    let brackets = tail.split([',', '#']).next()?.rfind(')').map_or(0, |at| at + 1);
-    Some(Edit::insert(last_end + TextSize::new(brackets as u32), format!(", {argument}")))
 }

@@ -1,0 +1,158 @@
+//! Judges each `torch.load` by the files that it names, where those lie in the project.
+
+use std::path::Path;
+
+use portproof_model::Target;
+use portproof_model::scan::Impact;
+use rustc_hash::FxHashMap;
+
+use super::File;
+use crate::files::checkpoint::{self, Checkpoint};
+use crate::files::{ancestors, join, parent};
+use crate::hit::Hit;
+use crate::python::outline::Load;
+use crate::rules::float64::ARRAY64;
+use crate::rules::loading::LOAD;
+use crate::rules::outdated::TRUST_THE_FILE;
+use crate::rules::versions::REMOVED;
+
+/// For one path with blanks.
+const MOST_MATCHES: usize = 50;
+/// In the whole project: files read, and folders listed.
+const MOST_READ: usize = 500;
+const MOST_ENTRIES: usize = 2_000;
+
+/// The files that one load may come to.
+#[derive(Default)]
+struct Named {
+    files: Vec<(String, Checkpoint)>,
+    /// More fit its path than these.
+    is_partial: bool,
+}
+
+struct Search<'a> {
+    folder: &'a Path,
+    read: FxHashMap<String, Option<Checkpoint>>,
+    listed: FxHashMap<String, Vec<String>>,
+}
+
+pub fn settle(folder: &Path, files: &mut [File], target: Target) {
+    let accepts_more = files.iter().any(|file| file.outline.traits.widens_loading);
+    let mut search = Search { folder, read: FxHashMap::default(), listed: FxHashMap::default() };
+    for file in files {
+        for load in std::mem::take(&mut file.outline.loads) {
+            let named = search.named(&file.path, &load.path);
+            let is_its = |hit: &Hit| hit.range == load.range;
+            let unplaced = file.hits.iter_mut().find(|hit| is_its(hit) && hit.is(&LOAD));
+            unplaced
+                .into_iter()
+                .filter(|_| !load.is_rewritten)
+                .for_each(|hit| named.settle_location(hit, &load));
+            let refusal = named.refusal(&load).filter(|_| !accepts_more);
+            // What the file holds says more than what the code suggests.
+            file.hits.retain(|hit| !(refusal.is_some() && is_its(hit) && hit.is(&REMOVED)));
+            let hits = refusal.into_iter().chain(named.float64(&load));
+            file.hits.extend(hits.filter_map(|mut hit| {
+                hit.block = load.block;
+                hit.on(target)
+            }));
+        }
+    }
+}
+
+impl Named {
+    fn settle_location(&self, hit: &mut Hit, load: &Load) {
+        let mut devices = self.files.iter().filter_map(|(path, it)| Some((path, it.device.as_ref()?)));
+        let is_plain = |(_, it): &(String, Checkpoint)| it.device.is_none() && !it.hides_tensors;
+        if let Some((path, device)) = devices.find(|(_, device)| device.starts_with("cuda")) {
+            (hit.impact, hit.detail) =
+                (Impact::Blocks, Some(format!("`{path}` holds tensors from {device}.")));
+        } else if let [(path, _), others @ ..] = &self.files[..]
+            && self.files.iter().all(is_plain)
+            && !self.is_partial
+            && !load.is_default
+        {
+            let subject = match others.len() {
+                0 => format!("`{path}` holds"),
+                more => format!("`{path}` and {more} more like it hold"),
+            };
+            (hit.impact, hit.detail) = (Impact::Note, Some(format!("{subject} only tensors from the CPU.")));
+        }
+    }
+
+    fn refusal(&self, load: &Load) -> Option<Hit> {
+        let (path, name) = self.files.iter().find_map(|(path, it)| Some((path, it.refused.as_ref()?)))?;
+        let detail =
+            format!("`{path}` needs `{name}`, which `torch.load` refuses by default since torch 2.6.");
+        load.takes_only_weights.then(|| Hit::new(&REMOVED, load.range).detail(detail).remedy(TRUST_THE_FILE))
+    }
+
+    fn float64(&self, load: &Load) -> Option<Hit> {
+        let (path, _) = self.files.iter().find(|(_, it)| it.has_float64 && load.goes_to_device)?;
+        let hit = Hit::new(&ARRAY64, load.range).detail(format!("`{path}` holds float64."));
+        let hit = hit.reason("Such a tensor cannot be loaded onto MPS or an Arc A-series GPU.");
+        Some(hit.remedy("Load it with `map_location=\"cpu\"`, and move what you need as float32."))
+    }
+}
+
+impl Search<'_> {
+    /// The script may be started in its own folder or in any above it.
+    fn named(&mut self, script: &str, pattern: &str) -> Named {
+        let mut named = Named::default();
+        if pattern.starts_with(['*', '/', '~']) {
+            return named;
+        }
+        let mut paths = Vec::new();
+        for start in ancestors(script) {
+            let mut places = vec![start.to_owned()];
+            for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
+                places = places.iter().flat_map(|place| self.step(place, part, &mut named)).collect();
+                named.is_partial |= places.len() > MOST_MATCHES;
+                places.truncate(MOST_MATCHES);
+            }
+            paths.extend(places.into_iter().filter(|path| self.folder.join(path).is_file()));
+        }
+        paths.sort();
+        paths.dedup();
+        for path in paths {
+            if !self.read.contains_key(&path) && self.read.len() < MOST_READ {
+                self.read.insert(path.clone(), checkpoint::read(&self.folder.join(&path)));
+            }
+            match self.read.get(&path).cloned().flatten() {
+                Some(checkpoint) => named.files.push((path, checkpoint)),
+                None => named.is_partial = true,
+            }
+        }
+        named
+    }
+
+    /// Where one part of a path leads from `place`, without leaving the project.
+    fn step(&mut self, place: &str, part: &str, named: &mut Named) -> Vec<String> {
+        if part == ".." {
+            return Vec::from_iter((!place.is_empty()).then(|| parent(place).to_owned()));
+        }
+        if !part.contains('*') {
+            return vec![join(place, part)];
+        }
+        let folder = self.folder.join(place);
+        if !self.listed.contains_key(place) && self.listed.len() < MOST_READ {
+            let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten().take(MOST_ENTRIES);
+            let mut names: Vec<String> = entries.filter_map(|it| it.file_name().into_string().ok()).collect();
+            names.retain(|name| !name.starts_with('.'));
+            names.sort();
+            self.listed.insert(place.to_owned(), names);
+        }
+        let names = self.listed.get(place);
+        named.is_partial |= names.is_none_or(|names| names.len() > MOST_ENTRIES / 2);
+        names.into_iter().flatten().filter(|name| fits(part, name)).map(|name| join(place, name)).collect()
+    }
+}
+
+fn fits(pattern: &str, name: &str) -> bool {
+    let mut pieces = pattern.split('*');
+    let (start, end) = (pieces.next().unwrap_or_default(), pieces.next_back().unwrap_or_default());
+    let middle = name.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    middle.is_some_and(|middle| {
+        pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
+    })
+}

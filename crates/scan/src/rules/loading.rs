@@ -1,0 +1,107 @@
+//! Loading tensors from a file.
+
+use portproof_model::scan::FindingKind::DeviceCall;
+use portproof_model::scan::FixSafety::Safe;
+use portproof_model::scan::Impact::Blocks;
+use ruff_python_ast::{Expr, ExprCall};
+use ruff_text_size::{Ranged, TextRange, TextSize};
+
+use super::outdated::takes_only_weights;
+use super::own_files::loads_own_file;
+use super::{Impacts, Rule, python};
+use crate::hit::{Edit, Hit};
+use crate::patch::HELPER;
+use crate::python::Reader;
+use crate::python::outline::Load;
+use crate::python::syntax::{boolean, has_unpacking, keyword, last_name, mentions, method};
+
+pub const LOAD: Rule = Rule {
+    code: "load-without-location",
+    title: "torch.load without map_location",
+    kind: DeviceCall,
+    impacts: Impacts::except_rocm(Blocks),
+    reason: "Tensors return to the device they were saved from, so a file written on CUDA fails to load.",
+    remedy: "Pass `map_location`.",
+    example: python("state = torch.load(path)", "state = torch.load(path, map_location=\"cpu\")"),
+};
+
+/// Of one file. Each costs a few walks through it.
+const MOST_FOLLOWED: usize = 200;
+
+pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    let location = call.arguments.find_argument_value("map_location", 1);
+    note_file(reader, call, location, name == "torch.load");
+    if name == "torch.jit.load" {
+        return reader.report_if(call.arguments.len() == 1, Hit::new(&LOAD, call));
+    }
+    if has_unpacking(call) || location.is_some_and(|location| !location.is_none_literal_expr()) {
+        return;
+    }
+    let locations = format!("{HELPER}.map_location()");
+    let edit = match location {
+        Some(none) => Some(Edit::replace(none, locations)),
+        None => append_argument(reader, call, &format!("map_location={locations}")),
+    };
+    reader.report(
+        Hit::new(&LOAD, call)
+            .note_if(
+                loads_own_file(reader, call)
+                    || loads_sample(reader)
+                    || loads_schedule(reader)
+                    || is_made_an_array(reader),
+            )
+            .fix(Safe, edit),
+    );
+}
+
+fn note_file(reader: &mut Reader, call: &ExprCall, location: Option<&Expr>, is_pickle: bool) {
+    let file = call.arguments.find_argument_value("f", 0);
+    let Some(file) = file.filter(|_| reader.outline.loads.len() < MOST_FOLLOWED) else { return };
+    let variable = file.as_name_expr().and_then(|it| reader.sole_value(&it.id));
+    let location =
+        location.map(|it| it.as_name_expr().and_then(|it| reader.sole_value(&it.id)).unwrap_or(it));
+    let load = Load {
+        block: reader.block(),
+        range: call.range(),
+        path: reader.written_path(file),
+        is_default: reader.option_default(variable.unwrap_or(file)).is_some(),
+        is_rewritten: loads_own_file(reader, call),
+        takes_only_weights: is_pickle
+            && keyword(call, "pickle_module").is_none()
+            && (takes_only_weights(reader, call)
+                || keyword(call, "weights_only").and_then(boolean) == Some(true)),
+        goes_to_device: location.is_some_and(|it| {
+            let text = reader.text(it);
+            !it.is_lambda_expr()
+                && !it.is_dict_expr()
+                && (mentions(text, &["cuda", "mps"])
+                    || mentions(text, &["device"]) && !mentions(text, &["cpu"]))
+        }),
+    };
+    reader.outline.loads.push(load);
+}
+
+/// `torch.load(path).numpy()` has only ever worked for a tensor that was saved from the CPU.
+fn is_made_an_array(reader: &Reader) -> bool {
+    matches!(reader.parents.last(), Some(Expr::Attribute(member)) if &member.attr == "numpy")
+}
+
+/// The state of a learning-rate scheduler holds no tensors.
+fn loads_schedule(reader: &Reader) -> bool {
+    let taker = reader.parents.last().and_then(|it| it.as_call_expr()).and_then(method);
+    matches!(taker, Some((owner, "load_state_dict")) if last_name(owner).is_some_and(|it| it == "scheduler" || it.ends_with("lr_scheduler")))
+}
+
+/// A forked worker cannot load tensors that were saved from CUDA, so a data set's files seldom hold any.
+fn loads_sample(reader: &Reader) -> bool {
+    reader.is_making_sample()
+        || reader.has_method("process") && reader.function.is_some_and(|it| &it.name == "get")
+}
+
+fn append_argument(reader: &Reader, call: &ExprCall, argument: &str) -> Option<Edit> {
+    let last_end = call.arguments.iter_source_order().last()?.end();
+    let tail = reader.text(TextRange::new(last_end, call.end() - TextSize::new(1)));
+    // The last argument may stand in brackets of its own, which its range leaves out.
+    let brackets = tail.split([',', '#']).next()?.rfind(')').map_or(0, |at| at + 1);
+    Some(Edit::insert(last_end + TextSize::new(brackets as u32), format!(", {argument}")))
+}
