@@ -243,6 +243,12 @@ impl<'a> Reader<'a> {
         self.class_depth == 0
     }
 
+    /// The file's function that this name stands for.
+    pub fn function_named(&self, name: &str) -> Option<&'a StmtFunctionDef> {
+        let word = matches!(self.names.get(name)?.meaning, Meaning::Definition(_)).then(|| Word::of(name))?;
+        self.signatures.iter().rfind(|(known, _)| *known == word).map(|(_, function)| *function)
+    }
+
     /// Of the class being read.
     pub fn has_method(&self, name: &'a str) -> bool {
         self.class.is_some_and(|class| self.methods.contains_key(&(class, name)))

@@ -89,8 +89,12 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
     let is_for_cpu = accelerators == ["cpu"];
     let check = |range: TextRange, line: &str, for_trainer: bool| {
         let written =
-            line.split_once([':', '=']).map(|(_, value)| value.trim_start_matches([' ', '[', '"', '\'']));
-        if written.is_some_and(system::is_cluster_path) && !line.trim_start().starts_with('#') {
+            line.split_once([':', '=']).map(|(_, value)| value).or(line.trim_start().strip_prefix("- "));
+        let written = written.map(|value| value.trim_matches([' ', '[', '"', '\'', ',']));
+        // Here even a disk's name alone is a path.
+        if written.is_some_and(|it| it.starts_with('/') && system::is_cluster_path(&format!("{it}/")))
+            && !line.trim_start().starts_with('#')
+        {
             return Some(Hit::new(&system::PATH, range).impact(Note));
         }
         let (key, value) =

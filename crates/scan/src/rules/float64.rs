@@ -3,6 +3,7 @@
 use portproof_model::scan::FindingKind::Precision;
 use portproof_model::scan::FixSafety::NeedsReview;
 use portproof_model::scan::Impact::{Blocks, Note};
+use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::{Expr, ExprCall};
 
 use super::edits::{from_method_name, wrap};
@@ -62,7 +63,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                     || mentions(reader.code_around(), &["device", "cuda", "parameter", "buffer"])
             };
             let is_local = reader.assignment_of(call).is_some_and(|it| it.targets[0].is_name_expr());
-            if reader.value(receiver) == Value::Unplaced && is_local && !may_move() {
+            let stays =
+                reader.value(receiver) == Value::Unplaced && is_local || works_on_host(reader, receiver);
+            if stays && !may_move() {
                 reader.report(hit.when(When::NoteUnless(Fact::DefaultDevice)));
             } else if !is_on_host {
                 reader.report(hit);
@@ -76,6 +79,19 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         }
         _ => {}
     }
+}
+
+/// The function reads its tensors with `.numpy()` and never fetches one, or it is a constructor's step that ends in float32.
+fn works_on_host(reader: &Reader, tensor: &Expr) -> bool {
+    let (Some(function), Some(statement)) = (reader.function, reader.statement) else { return false };
+    let code = reader.text(function);
+    let is_given = |it: &Expr| {
+        it.as_name_expr().is_some_and(|it| it.id != "self" && function.parameters.includes(&it.id))
+    };
+    code.contains(".numpy()") && !mentions(code, &["cpu", ".to(", "self.", "model", "net"])
+        || &function.name == "__init__"
+            && reader.text(statement).ends_with(".float()")
+            && !any_over_expr(tensor, is_given)
 }
 
 /// torchdiffeq's adaptive solvers, the default among them, keep their times in float64 on the input's device.

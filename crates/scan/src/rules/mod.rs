@@ -13,6 +13,7 @@ pub mod fallbacks;
 pub mod flags;
 pub mod float64;
 pub mod kernels;
+mod libraries;
 pub mod loading;
 pub mod manifests;
 pub mod native;
@@ -139,6 +140,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     precision::call(reader, call, name);
     float64::call(reader, call, name);
     settings::call(reader, call);
+    libraries::call(reader, call, name);
     distributed::call(reader, call, name);
     kernels::call(reader, call, name);
     translation::call(reader, call, name);
@@ -192,6 +194,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     tensor_types::name(reader, expr, text);
     distributed::string(reader, expr, text);
     settings::string(reader, expr, text);
+    libraries::optimizer_name(reader, expr, text);
     system::string(reader, expr, text);
     translation::string(reader, expr, text);
     workers::string(reader, text);
@@ -231,6 +234,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
         manifests::requirement_list(reader, &name.id, value);
     } else {
         system::assignment(reader, target, value);
+        settings::entry(reader, target, value);
         translation::assignment(reader, target, value);
         device_names::assignment(reader, target, value);
     }

@@ -187,17 +187,40 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
                 || mentions(&lower, &["--precision=16", "--precision 16"]),
             &precision::MIXED,
         ),
+        words().zip(words().skip(1)).find_map(|(key, value)| system::renderer(key, value, range)),
+        gpu_program(&programs, range, target),
         noted(is_path, &system::PATH),
         found(
             runs(&["sbatch", "srun", "salloc", "scontrol", "qsub", "bsub"]) || starts("module load"),
             &system::SCHEDULER,
         )
         .or(found(
-            runs(&["torchrun", "torch.distributed.launch", "torch.distributed.run", "mpirun", "deepspeed"]),
+            runs(&["torchrun", "torch.distributed.launch", "torch.distributed.run", "mpirun", "deepspeed"])
+                || line.contains("--gres=gpu"),
             &JOB,
         )),
     ];
     hits.into_iter().flatten().collect()
+}
+
+/// A part of another program that exists only for NVIDIA's GPUs.
+fn gpu_program(programs: &[&str], range: TextRange, target: Target) -> Option<Hit> {
+    let has = |wanted: &str| programs.contains(&wanted);
+    let is_codec = |word: &&str| word.ends_with("_nvenc") || word.ends_with("_cuvid");
+    let (reason, remedy) = if has("patch_match_stereo") {
+        let remedy = match target {
+            Target::Rocm => "Build a recent COLMAP with HIP, or do this step on an NVIDIA machine.",
+            _ => "Do this step on an NVIDIA machine, and copy its results.",
+        };
+        ("COLMAP's dense stereo has no code for the CPU.", remedy)
+    } else if has("ffmpeg")
+        && (programs.iter().any(is_codec) || programs.windows(2).any(|it| it == ["-hwaccel", "cuda"]))
+    {
+        ("This codec runs on NVIDIA's video hardware.", "Use one in software, such as `libx264`.")
+    } else {
+        return None;
+    };
+    Some(Hit::new(&TOOL, range).reason(reason).remedy(remedy))
 }
 
 /// In `${1:?…}` stands the message for a missing argument.

@@ -148,6 +148,20 @@ pub fn option(reader: &mut Reader, key: &str, default: &Expr) {
     }
 }
 
+/// `trainer_config["accelerator"] = "ddp"`. The name of CUDA is reported wherever it stands.
+pub fn entry(reader: &mut Reader, target: &Expr, value: &Expr) {
+    let Some((key, text)) = last_name(target).zip(literal(value)).filter(|(_, text)| *text != "cuda") else {
+        return;
+    };
+    if matches!(key, "accelerator" | "strategy" | "distributed_backend")
+        && mentions(reader.text(target), &["trainer"])
+    {
+        let is_conditional = reader.current().is_conditional;
+        let hit = setting(key, text, true, value.range(), reader.target);
+        hit.into_iter().for_each(|hit| reader.report(hit.note_if(is_conditional)));
+    }
+}
+
 /// Whether `name` is a library's trainer, left to find the device itself. A project's own `Trainer` finds none.
 pub fn finds_device(reader: &Reader, expr: &Expr, name: &str) -> bool {
     const LIBRARIES: &[&str] =

@@ -2,6 +2,7 @@
 
 use portproof_model::scan::FindingKind::{Distributed, Filesystem};
 use portproof_model::scan::Impact::{Blocks, Note};
+use ruff_python_ast::helpers::any_over_body;
 use ruff_python_ast::{Expr, ExprCall, ExprSubscript};
 use ruff_text_size::{Ranged, TextRange};
 
@@ -75,10 +76,16 @@ const CLUSTER_ROOTS: &[&str] = &[
     "home", "mnt", "data", "dataset", "datasets", "gpfs", "lustre", "cluster", "checkpoint",
     "checkpoints", "work", "workspace", "project", "projects", "private", "fsx", "raid", "ssd", "hdd", "media",
     "export", "net", "storage", "global", "beegfs", "ceph", "vol", "nas", "root", "content",
-    "kaggle", "disk", "afs", "fs", "public", "local", "n", "u",
+    "kaggle", "disk", "afs", "fs", "public", "local", "n", "u", "scr", "srv",
 ];
 /// The same, whatever follows: `/sharedata`, `/nfshome`.
 const CLUSTER_ROOT_STARTS: &[&str] = &["share", "scratch", "nfs"];
+
+#[rustfmt::skip]
+const STARTERS: &[&str] = &[
+    "os.system", "os.popen", "subprocess.run", "subprocess.call", "subprocess.Popen", "subprocess.check_call",
+    "subprocess.check_output", "subprocess.getoutput",
+];
 
 const NO_COLAB: &str = "Use local files in place of the mounted drive, uploads and secrets.";
 
@@ -88,7 +95,9 @@ pub fn is_cluster_path(text: &str) -> bool {
     };
     let mut words = root.split(['_', '-']).map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
     let is_root = |word: &str| {
-        CLUSTER_ROOTS.contains(&word) || CLUSTER_ROOT_STARTS.iter().any(|start| word.starts_with(start))
+        CLUSTER_ROOTS.contains(&word)
+            || word.ends_with("scratch")
+            || CLUSTER_ROOT_STARTS.iter().any(|start| word.starts_with(start))
     };
     // `/gpu-data` is a disk, but `/your_data` and `/path_to_data` are blanks to fill in.
     !["your", "path", "my"].iter().any(|blank| root.starts_with(blank))
@@ -119,16 +128,29 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         {
             reader.report(Hit::new(&LINUX, call).detail("A Mac shares tensors only through `file_system`."));
         }
-        "os.system"
-        | "os.popen"
-        | "subprocess.run"
-        | "subprocess.call"
-        | "subprocess.Popen"
-        | "subprocess.check_call"
-        | "subprocess.check_output"
-        | "subprocess.getoutput" => program(reader, call),
+        "os.environ.setdefault" | "os.putenv" => {
+            let texts =
+                first.and_then(syntax::string).zip(call.arguments.args.get(1).and_then(syntax::string));
+            let hit = texts.and_then(|(key, value)| renderer(key, value, call.range()));
+            hit.into_iter().for_each(|hit| reader.report(hit));
+        }
+        _ if STARTERS.contains(&name) || hands_on_command(reader, call) => program(reader, call),
         _ => {}
     }
+}
+
+/// A written command goes to a function of this file that starts its first parameter.
+fn hands_on_command(reader: &Reader, call: &ExprCall) -> bool {
+    let is_command = call.arguments.args.first().and_then(leading_text).is_some_and(|it| it.contains(' '));
+    let Some(callee) = call.func.as_name_expr().filter(|_| is_command) else { return false };
+    reader.function_named(&callee.id).is_some_and(|function| {
+        let Some(first) = function.parameters.iter().next() else { return false };
+        let starts_it = |inner: &ExprCall| {
+            inner.arguments.args.first().is_some_and(|it| reader.text(it) == first.name().as_str())
+                && reader.names.qualified(&inner.func).is_some_and(|it| STARTERS.contains(&it.as_str()))
+        };
+        any_over_body(&function.body, |it: &Expr| it.as_call_expr().is_some_and(starts_it))
+    })
 }
 
 fn program(reader: &mut Reader, call: &ExprCall) {
@@ -203,12 +225,19 @@ pub fn subscript(reader: &mut Reader, item: &ExprSubscript) {
 
 /// `os.environ["MUJOCO_GL"] = "egl"`.
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
-    let is_renderer = matches!(last_name(target), Some("MUJOCO_GL" | "PYOPENGL_PLATFORM"));
-    if is_renderer && matches!(syntax::string(value), Some("egl" | "osmesa")) {
-        let hit = Hit::new(&LINUX, target)
-            .detail("This way of rendering without a screen does not exist on a Mac.");
-        reader.report(hit.remedy("Leave the variable unset on a Mac."));
-    }
+    let default = value.as_call_expr().filter(|it| matches!(last_name(&it.func), Some("get" | "getenv")));
+    let value = default.and_then(|it| it.arguments.args.get(1)).unwrap_or(value);
+    let hit = last_name(target)
+        .zip(syntax::string(value))
+        .and_then(|(key, value)| renderer(key, value, target.range()));
+    hit.into_iter().for_each(|hit| reader.report(hit));
+}
+
+pub fn renderer(variable: &str, value: &str, range: TextRange) -> Option<Hit> {
+    let is_for_linux = matches!((variable, value), ("MUJOCO_GL" | "PYOPENGL_PLATFORM", "egl" | "osmesa"));
+    let hit = is_for_linux.then(|| Hit::new(&LINUX, range))?;
+    let hit = hit.detail("This way of rendering without a screen does not exist on a Mac.");
+    Some(hit.remedy("Leave the variable unset on a Mac."))
 }
 
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {

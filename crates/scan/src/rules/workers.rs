@@ -2,7 +2,7 @@
 
 use portproof_model::scan::FindingKind::Filesystem;
 use portproof_model::scan::Impact::Blocks;
-use ruff_python_ast::{Expr, ExprCall};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 
 use super::{Impacts, Rule, python};
 use crate::hit::{Hit, When};
@@ -137,7 +137,9 @@ pub fn lambda(reader: &mut Reader, expr: &Expr) {
     let is_used_at_once = reader
         .function
         .is_some_and(|it| matches!(it.name.as_str(), "get_params" | "__call__" | "__getitem__"));
-    if (is_sent || is_kept) && !is_single_process && !is_used_at_once {
+    let is_unread_default = matches!((slot, reader.statement), (Slot::Named(name), Some(Stmt::FunctionDef(function)))
+        if syntax::after_each(reader.text(function), name).count() == 1);
+    if (is_sent || is_kept) && !is_single_process && !is_used_at_once && !is_unread_default {
         reader.report(Hit::new(&LAMBDA, expr).when(When::LoadersHaveWorkers));
     }
 }

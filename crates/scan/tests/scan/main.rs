@@ -18,6 +18,7 @@ mod idioms;
 mod idle;
 mod inheritance;
 mod invocations;
+mod libraries;
 mod notebooks;
 mod optional;
 mod outdated;

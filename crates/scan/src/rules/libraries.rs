@@ -1,0 +1,66 @@
+//! Calls of other libraries that come to CUDA without naming it.
+
+use portproof_model::scan::Impact::Note;
+use ruff_python_ast::{Expr, ExprCall};
+
+use super::fallbacks::CPU_FALLBACK;
+use super::settings::{FEATURE, TRAINER};
+use crate::hit::Hit;
+use crate::python::Reader;
+use crate::python::syntax::{boolean, has_unpacking, keyword, string};
+
+const SB3_ALGORITHMS: &[&str] =
+    &["A2C", "DDPG", "DQN", "PPO", "SAC", "TD3", "TQC", "TRPO", "QRDQN", "RecurrentPPO", "MaskablePPO"];
+/// The values of `optim` in Transformers' training arguments that load bitsandbytes or Apex.
+const OPTIMIZERS: &[&str] =
+    &["paged_adam", "paged_lion", "adamw_bnb_8bit", "adamw_8bit", "lion_8bit", "adamw_apex_fused"];
+
+pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    let (library, callee) =
+        (name.split('.').next().unwrap_or_default(), name.rsplit('.').next().unwrap_or_default());
+    match (library, callee) {
+        ("torch_geometric", "auto_select_device") => {
+            let hit = Hit::new(&CPU_FALLBACK, call)
+                .detail("With `accelerator: auto`, GraphGym looks only for CUDA.");
+            reader.report(hit.remedy("Set `accelerator` to the device in the configuration."));
+        }
+        ("clip", "load") | ("whisper", "load_model") => chooses_alone(reader, call, 1),
+        ("stable_baselines3" | "sb3_contrib", _) if SB3_ALGORITHMS.contains(&callee) => {
+            chooses_alone(reader, call, usize::MAX)
+        }
+        ("accelerate", "DeepSpeedPlugin" | "FullyShardedDataParallelPlugin") => {
+            let hit = Hit::new(&TRAINER, &*call.func).note_if(reader.current().is_conditional);
+            let hit = hit.reason("Accelerate uses this plugin to spread the model over several GPUs.");
+            reader.report(hit.remedy("On one device, make the `Accelerator` without it."));
+        }
+        // A setting that is plainly on has a finding of its own.
+        ("transformers", "BitsAndBytesConfig") => {
+            let mut bits = ["load_in_4bit", "load_in_8bit"].into_iter().filter_map(|it| keyword(call, it));
+            let is_open =
+                bits.clone().all(|it| boolean(it) != Some(true)) && bits.any(|it| boolean(it).is_none());
+            let hit = Hit::new(&FEATURE, &*call.func).impact(Note);
+            reader.report_if(is_open, hit.detail("It counts if the run asks for 4 or 8 bits."));
+        }
+        _ => {}
+    }
+}
+
+/// The library takes CUDA or else the CPU, unless it is given a device by keyword or at `position`.
+fn chooses_alone(reader: &mut Reader, call: &ExprCall, position: usize) {
+    let device = call.arguments.find_argument_value("device", position);
+    let is_left = device.is_none_or(|it| it.is_none_literal_expr() || string(it) == Some("auto"));
+    // What is moved afterwards was only loaded there.
+    let is_moved = [".to(", ".cuda(", ".cpu("].iter().any(|it| reader.code_around().contains(it));
+    let hit =
+        Hit::new(&CPU_FALLBACK, &*call.func).note_if(is_moved).detail("The library looks only for CUDA.");
+    reader.report_if(is_left && !has_unpacking(call), hit.remedy("Pass `device`."));
+}
+
+pub fn optimizer_name(reader: &mut Reader, expr: &Expr, text: &str) {
+    if text.len() < 24 && OPTIMIZERS.iter().any(|start| text.starts_with(start)) {
+        let slot = reader.slot(expr);
+        // As the keyword `optim` it is a setting like any other.
+        let is_default = slot.is_option_default() || slot.callee().is_none() && slot.label() == Some("optim");
+        reader.report_if(is_default, Hit::new(&FEATURE, expr));
+    }
+}

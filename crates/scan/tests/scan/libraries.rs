@@ -1,0 +1,110 @@
+//! Ties that lie in another library or program.
+
+use portproof_model::Target;
+
+use crate::{check, check_for, scan};
+
+fn notes(path: &str, text: &str) -> Vec<String> {
+    let scan = scan(&[(path, text)]);
+    let notes = scan.findings.iter().filter(|it| !it.impact.asks_for_action());
+    notes.map(|it| format!("{} {}", it.line, it.code)).collect()
+}
+
+#[test]
+fn a_library_that_looks_only_for_cuda_falls_back_to_the_cpu() {
+    check(
+        "import clip, whisper
+from stable_baselines3 import PPO
+from torch_geometric.graphgym.utils.device import auto_select_device
+auto_select_device() # -> cpu-fallback
+a = clip.load('RN50') # -> cpu-fallback
+b = clip.load('RN50', device)
+c = whisper.load_model('base', device=None) # -> cpu-fallback
+d = PPO('CnnPolicy', env, device='auto') # -> cpu-fallback
+e = PPO('CnnPolicy', env, **options)",
+    );
+    check("import clip\nmodel, _ = clip.load('RN50')\nmodel.to(device)");
+    check_for(Target::Rocm, "train.py", "import clip\nclip.load('RN50')");
+}
+
+#[test]
+fn a_trainers_setting_counts_wherever_it_is_written() {
+    check(
+        "from accelerate import DeepSpeedPlugin
+plugin = DeepSpeedPlugin(zero_stage=2) # -> trainer-device
+trainer_config['accelerator'] = 'ddp' # -> trainer-device
+trainer_config['accelerator'] = 'auto'
+search['strategy'] = 'ddp'
+class Arguments:
+    optim: str = field(default='paged_adamw_32bit') # -> cuda-feature
+    other: str = field(default='adamw_torch', metadata={'help': 'paged_adamw_8bit'})
+TrainingArguments(optim='paged_adamw_8bit') # -> cuda-feature
+known = ['adamw_8bit', 'adamw_torch']",
+    );
+    let code = "from transformers import BitsAndBytesConfig as B\nfrom transformers import BitsAndBytesConfig\n\
+        B(load_in_4bit=args.bits == 4)\nBitsAndBytesConfig(load_in_4bit=False)";
+    assert_eq!(notes("train.py", code), ["3 cuda-feature"]);
+}
+
+#[test]
+fn rendering_without_a_screen_is_found_however_the_variable_is_set() {
+    check(
+        "import os
+os.environ['MUJOCO_GL'] = os.getenv('MUJOCO_GL', 'egl') # -> linux-only
+os.environ.setdefault('PYOPENGL_PLATFORM', 'osmesa') # -> linux-only
+os.environ.setdefault('MUJOCO_GL', 'glfw')",
+    );
+    check_for(Target::Mps, "run.sh", "export MUJOCO_GL=egl # -> linux-only\nMUJOCO_GL=glfw python a.py");
+    check_for(Target::Cpu, "run.sh", "export MUJOCO_GL=egl");
+}
+
+#[test]
+fn a_command_is_followed_through_the_files_own_wrapper() {
+    let code = "import os
+def run(command):
+    assert os.system(command) == 0
+def show(command):
+    os.system('clear')
+def main():
+    run(f'colmap patch_match_stereo --workspace_path {folder}') # -> nvidia-tool
+    run('ffmpeg -i a.mp4 -c:v h264_nvenc b.mp4') # -> nvidia-tool
+    run('ffmpeg -i a.mp4 b.mp4')
+    show('nvcc is missing')";
+    check(code);
+    assert!(notes("train.py", code).contains(&"9 outside-program".to_owned()));
+}
+
+#[test]
+fn signs_of_the_cluster_are_noted() {
+    let settings = "a:\n  - /scr-ssd\n  - .cache\nb: '/pscratch/sd/x'\nc: /images\nd: \"/path/to/data\"";
+    assert_eq!(notes("a.yaml", settings), ["2 cluster-path", "4 cluster-path"]);
+    assert_eq!(notes("a.sh", "OPTIONS=\"--mem=16G --gres=gpu:1\""), ["1 job-script"]);
+    assert_eq!(notes("a.py", "flags = ['-gencode',\n 'arch=compute_70,code=sm_70']"), ["2 nvidia-tool"]);
+}
+
+#[test]
+fn float64_that_stays_on_the_host_is_no_obstacle() {
+    check(
+        "import torch
+class Sampler:
+    def __init__(self, weights):
+        self.p = torch.arange(9.).log()
+        self.q = self.p.double().log1p().float()
+        self.r = self.p.double() # -> float64
+        self.s = weights.double().exp().float() # -> float64
+def count(data):
+    return data['x'].double().sum(0).numpy()
+def fetch(x):
+    return x.double().cpu().numpy() # -> float64",
+    );
+}
+
+#[test]
+fn a_default_that_is_never_read_goes_to_no_worker() {
+    check(
+        "def own(data, collate_fn=lambda x: x):
+    return list(data)
+def real(data, collate_fn=lambda x: x): # -> spawn-lambda
+    return DataLoader(data, num_workers=4, collate_fn=collate_fn)",
+    );
+}
