@@ -3,8 +3,9 @@
 use portproof_model::Target;
 use portproof_model::scan::Impact;
 
+use crate::rules::versions::REMOVED;
 use crate::rules::{FAMILIES, Rule, wording};
-use crate::tables::{APIS, Api, PACKAGES, Package};
+use crate::tables::{APIS, Api, KEYWORDS, Keyword, PACKAGES, Package};
 
 const GENERATED: &str =
     "<!-- Generated. To refresh it: UPDATE_DOCS=1 cargo test -p portproof-scan reference -->";
@@ -33,7 +34,8 @@ fn section(rule: &Rule) -> String {
             format!("\n\nOn {}: {} {}", targets.join(" or "), it.reason, it.remedy)
         })
         .collect();
-    let rows: String = APIS.iter().filter(|api| api.rule == rule.code).map(api_row).collect();
+    let keywords = KEYWORDS.iter().filter(|_| rule.code == REMOVED.code).map(keyword_row);
+    let rows: String = APIS.iter().filter(|api| api.rule == rule.code).map(api_row).chain(keywords).collect();
     let table = if rows.is_empty() {
         rows
     } else {
@@ -54,6 +56,10 @@ fn section(rule: &Rule) -> String {
 
 fn quoted(names: &[String]) -> String {
     names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
+
+fn keyword_row(Keyword { functions, old, new, versions, source }: &Keyword) -> String {
+    format!("| `{old}=` in {} | {versions} | `{new}=` | {source} |\n", quoted(functions))
 }
 
 fn api_row(api: &Api) -> String {

@@ -97,6 +97,18 @@ pub struct Api {
     pub source: String,
 }
 
+/// A keyword argument that has been renamed.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Keyword {
+    pub functions: Vec<String>,
+    pub old: String,
+    pub new: String,
+    /// The releases that take the old name.
+    pub versions: String,
+    pub source: String,
+}
+
 #[derive(Deserialize)]
 struct Table<Row> {
     row: Vec<Row>,
@@ -110,6 +122,9 @@ pub static PACKAGES: LazyLock<Vec<Package>> =
     LazyLock::new(|| rows(include_str!("../../../assets/scan/packages.toml")));
 
 pub static APIS: LazyLock<Vec<Api>> = LazyLock::new(|| rows(include_str!("../../../assets/scan/apis.toml")));
+
+pub static KEYWORDS: LazyLock<Vec<Keyword>> =
+    LazyLock::new(|| rows(include_str!("../../../assets/scan/keywords.toml")));
 
 /// The row for a dotted name, or for the longest prefix of it that has one.
 pub fn api(name: &str) -> Option<&'static Api> {

@@ -17,6 +17,7 @@ mod libraries;
 pub mod loading;
 pub mod manifests;
 pub mod native;
+mod old_arguments;
 pub mod operators;
 pub mod outdated;
 mod own_files;
@@ -148,6 +149,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     workers::call(reader, call, name);
     versions::call(reader, expr, call);
     outdated::call(reader, call, name);
+    old_arguments::call(reader, call, name);
     manifests::setup_call(reader, call, name);
 }
 
@@ -213,6 +215,7 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
         Expr::Lambda(_) => workers::lambda(reader, expr),
         Expr::Subscript(item) => {
             system::subscript(reader, item);
+            old_arguments::subscript(reader, item);
             fallbacks::look_up(reader, item);
             device_names::subscript(reader, item);
         }
@@ -228,6 +231,7 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
 
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
     switches::assignment(reader, target, value);
+    old_arguments::assignment(reader, target, value);
     if let Some(name) = target.is_attribute_expr().then(|| reader.names.qualified(target)).flatten() {
         api::assignment(reader, target, &name, value);
     } else if let Expr::Name(name) = target {
