@@ -274,6 +274,26 @@ def map_location() -> dict[str, str] | None:
     return {name: pick(name) for name in ("cuda", *(f"cuda:{index}" for index in range(64)))}
 
 
+def move_storage(storage: Any, *args: Any, **options: Any) -> Any:
+    """In place of `storage.cuda()` in a function that torch.load is given as its map_location."""
+    if kind() == "cuda":
+        return storage.cuda(*args, **options)
+    return torch.serialization.default_restore_location(storage, str(pick()))
+
+
+def load_script(file: Any) -> Any:
+    """In place of torch.jit.load: a module that was saved from CUDA goes to the device."""
+    if kind() == "cuda":
+        return torch.jit.load(file)
+    start = file.tell() if hasattr(file, "seek") else None
+    try:
+        return torch.jit.load(file)
+    except (RuntimeError, NotImplementedError):
+        if start is not None:
+            file.seek(start)
+        return torch.jit.load(file, map_location=pick())
+
+
 @functools.lru_cache(maxsize=None)  # noqa: UP033
 def _has_float64() -> bool:
     if kind() == "xpu":

@@ -1,8 +1,11 @@
 """What the scan says of a `torch.load` whose file is there, against what torch does with that file."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -124,3 +127,23 @@ def test_a_damaged_file_clears_nothing(portproof, saved, make_project):
     names.append("lfs.pt")
     found = alarms(portproof, folder, "\n".join(f"torch.load('{name}')" for name in names))
     assert [it["code"] for it in found] == ["load-without-location"] * len(names)
+
+
+def test_patched_loads_take_files_from_cuda(portproof, saved, make_project):
+    script = """
+        import torch
+        state = torch.load("state.pt", map_location=lambda storage, _: storage.cuda(0))
+        print(state["running_var"].tolist(), torch.jit.load("module.pt").weight.device)
+        with open("module.pt", "rb") as file:
+            print(torch.jit.load(file).weight.device)
+    """
+    project = make_project({"train.py": script})
+    shutil.copy(saved[0] / "files/cuda-weights-zip.pt", project / "state.pt")
+    with zipfile.ZipFile(saved[0] / "scripted.pt") as old, zipfile.ZipFile(project / "module.pt", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"X\x03\0\0\0cpu", b"X\x06\0\0\0cuda:0"))
+    assert "`module.pt` holds tensors from cuda:0" in portproof("scan", project).stdout
+    portproof.json("fix", project, "--apply")
+    env = {**os.environ, "PORTPROOF_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+    output = subprocess.check_output([sys.executable, "train.py"], cwd=project, env=env, text=True)
+    assert output.split() == ["[1.0,", "1.0]", "cpu", "cpu"]

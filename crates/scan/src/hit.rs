@@ -60,6 +60,8 @@ pub enum When {
     KernelIsNeeded,
     /// Always shown. It calls an extension whose build without CUDA only raises errors.
     OnlyRaises,
+    /// Always shown. Its fix stands in for a tensor type that is handed on, so no code may need a real one.
+    TypeIsOnlyCalled,
     /// It is a parameter's default, and only a note if every call gives another value.
     DefaultIsTaken,
     /// It gives the global variable of this name a value that its own file never reads.

@@ -7,13 +7,14 @@ use super::graph::{Graph, Node};
 use super::imports::WHOLE;
 use super::reach::Ways;
 use crate::files::{Format, join, parent};
-use crate::hit::{Fix, Hit};
+use crate::hit::{Fix, Hit, When};
 use crate::patch::HELPER;
 use crate::python::outline::{BlockId, TOP};
 use crate::rules::transfers::TRANSFER;
 
 pub fn adjust(files: &mut [File], graph: &Graph) {
     respect_own_methods(files);
+    respect_real_types(files);
     respect_import_order(files);
     respect_listed_modules(files);
     respect_settings(files, graph);
@@ -29,6 +30,14 @@ fn respect_own_methods(files: &mut [File]) {
             let edits = std::mem::take(&mut hit.edits_for_any_class);
             hit.fix = hit.fix.take().filter(|_| !edits.is_empty()).map(|fix| Fix { edits, ..fix });
         }
+    }
+}
+
+/// The helper's tensor types can be called, and nothing else.
+fn respect_real_types(files: &mut [File]) {
+    if files.iter().any(|file| file.outline.traits.needs_real_type) {
+        let hits = files.iter_mut().flat_map(|file| &mut file.hits);
+        hits.filter(|hit| hit.when == When::TypeIsOnlyCalled).for_each(|hit| hit.fix = None);
     }
 }
 

@@ -298,6 +298,8 @@ pub struct Traits {
     pub extends_path: bool,
     /// It lets `torch.load` accept more than weights, for the whole process.
     pub widens_loading: bool,
+    /// It casts or tests by a variable that may hold a tensor type.
+    pub needs_real_type: bool,
     /// It calls `exec`.
     pub runs_text: bool,
     /// It starts a program that is, or may be, Python.

@@ -32,7 +32,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let location = call.arguments.find_argument_value("map_location", 1);
     note_file(reader, call, location, name == "torch.load");
     if name == "torch.jit.load" {
-        return reader.report_if(call.arguments.len() == 1, Hit::new(&LOAD, call));
+        let is_plain = call.arguments.args.len() == 1 && !has_unpacking(call);
+        let edit = is_plain.then(|| Edit::replace(&*call.func, format!("{HELPER}.load_script")));
+        return reader.report_if(call.arguments.len() == 1, Hit::new(&LOAD, call).fix(Safe, edit));
     }
     if has_unpacking(call) || location.is_some_and(|location| !location.is_none_literal_expr()) {
         return;

@@ -15,7 +15,7 @@ use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::slot::Slot;
-use crate::python::syntax::method;
+use crate::python::syntax::{elements, last_name, mentions, method};
 
 pub const RULES: &[&Rule] = &[&TENSOR_TYPE, &DEFAULT_TYPE, &CONSTRUCTOR];
 
@@ -67,6 +67,7 @@ pub struct NamedType<'a> {
 }
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    reader.outline.traits.needs_real_type |= needs_real_type(reader, call);
     if name == "torch.Tensor" {
         let edit = Edit::replace(&*call.func, format!("{HELPER}.default_tensor"));
         let after = reader.code().get(call.end().to_usize()..).unwrap_or_default();
@@ -132,6 +133,9 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         }
         (Slot::Called(_), true) => hit.fix(Safe, [through_helper()]),
         (Slot::Named(_), true) => match sole_variable(reader) {
+            None if is_kept_in_attribute(reader) => {
+                hit.when(When::TypeIsOnlyCalled).fix(NeedsReview, [through_helper()])
+            }
             None => hit,
             Some(name) => {
                 let function = reader.function.map(Ranged::range);
@@ -160,16 +164,50 @@ fn sole_variable<'a>(reader: &Reader<'a>) -> Option<&'a str> {
     (is_plain && !is_in_class && !reader.names.declared_global.contains(name.id.as_str())).then_some(&name.id)
 }
 
-/// What replaces a named type can only be called. So `x.type(T)` becomes `cast(x, T)`, and any other
-/// use leaves the type without a fix.
-pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
+/// `self.Tensor = …` or `self.Tensor = … if test else …`.
+fn is_kept_in_attribute(reader: &Reader) -> bool {
+    let targets = reader.statement.and_then(Stmt::as_assign_stmt).map(|it| &it.targets[..]);
+    matches!(targets, Some([Expr::Attribute(_)])) && reader.parents.iter().all(|parent| parent.is_if_expr())
+}
+
+/// `x.type(kind)`, `isinstance(x, self.Tensor)` and the like, except where [`variable`] sees to them.
+fn needs_real_type(reader: &Reader, call: &ExprCall) -> bool {
+    let kind = match (last_name(&call.func), &*call.arguments.args) {
+        (Some("type"), [kind, ..]) if call.func.is_attribute_expr() => kind,
+        (Some("set_default_tensor_type"), [kind]) => kind,
+        (Some("isinstance"), [_, kind]) if mentions(reader.text(kind), &["tensor"]) => kind,
+        _ => return false,
+    };
+    let is_of_tensor = matches!(kind, Expr::Attribute(it) if &it.attr == "dtype"
+        && !mentions(reader.text(&*it.value), &["self", "opt", "arg", "cfg", "conf"]));
+    let is_plain = |it: &Expr| {
+        it.is_string_literal_expr() || reader.names.qualified(it).is_some_and(|it| it.starts_with("torch."))
+    };
+    let is_seen_to = kind.as_name_expr().is_some_and(|it| named_type(reader, kind, &it.id).is_some());
+    let is_plain = elements(kind).unwrap_or(std::slice::from_ref(kind)).iter().all(is_plain);
+    !(is_plain || is_of_tensor || is_seen_to || reader.text(kind).ends_with(".type()"))
+}
+
+/// Where the tensor type stands that this variable holds.
+fn named_type(reader: &Reader, expr: &Expr, name: &str) -> Option<TextRange> {
     let is_meant = |named: &&NamedType| {
         named.name == name
             && named.function.map_or(!reader.names.is_local(name), |it| it.contains_range(expr.range()))
     };
-    let Some(place) = reader.named_types.iter().rfind(is_meant).map(|named| named.place) else { return };
-    let edits = match reader.slot(expr) {
+    reader.named_types.iter().rfind(is_meant).map(|named| named.place)
+}
+
+/// What replaces a named type can only be called. So `x.type(T)` becomes `cast(x, T)`, and any other
+/// use leaves the type without a fix, but for handing it on.
+pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
+    let Some(place) = named_type(reader, expr, name) else { return };
+    let slot = reader.slot(expr);
+    let is_handed_on = matches!(slot, Slot::Argument(..) | Slot::Named(_))
+        && !matches!(slot.callee(), Some("type" | "to" | "set_default_tensor_type"))
+        && slot.label() != Some("dtype");
+    let edits = match slot {
         _ if !expr.is_name_expr() => None,
+        _ if is_handed_on => Some(Vec::new()),
         Slot::Called(_) => Some(Vec::new()),
         Slot::Argument(call, None) if is_sole_argument(call, "type", expr) => {
             Some(as_function(reader.code(), call, "cast")).filter(|edits| !edits.is_empty())
@@ -177,6 +215,9 @@ pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
         _ => None,
     };
     if let Some(hit) = reader.hits.iter_mut().rfind(|hit| hit.range == place) {
+        if is_handed_on {
+            hit.when = When::TypeIsOnlyCalled;
+        }
         hit.fix =
             hit.fix.take().zip(edits).map(|(fix, more)| Fix { edits: [fix.edits, more].concat(), ..fix });
     }
@@ -187,7 +228,11 @@ pub fn finish(reader: &mut Reader) {
     let traits = reader.outline.traits;
     let is_script = traits.has_main || traits.does_work || reader.is_notebook;
     for named in reader.named_types.iter().filter(|named| named.function.is_none() && !is_script) {
-        reader.hits.iter_mut().filter(|hit| hit.range == named.place).for_each(|hit| hit.fix = None);
+        reader
+            .hits
+            .iter_mut()
+            .filter(|hit| hit.range == named.place)
+            .for_each(|hit| hit.when = When::TypeIsOnlyCalled);
     }
 }
 

@@ -158,11 +158,19 @@ fn transfer(reader: &mut Reader, call: &ExprCall, name: &str) {
             && !mentions(reader.text(&made.arguments), &["weight"])
     };
     hit = hit.note_if(receiver.and_then(Expr::as_call_expr).is_some_and(is_empty_loss));
-    if is_plain && !is_override && !is_storage {
+    if is_storage && is_in_location(reader) {
+        hit = hit.fix(Safe, as_function(reader.code(), call, "move_storage"));
+        hit.edits_for_any_class = as_function(reader.code(), call, "move_storage");
+    } else if is_plain && !is_override && !is_storage {
         hit = hit.fix(Safe, edits);
         hit.edits_for_any_class = as_function(reader.code(), call, "move");
     }
     reader.report(hit);
+}
+
+/// The body of `map_location=lambda storage, _: …`.
+fn is_in_location(reader: &Reader) -> bool {
+    matches!(reader.parents[..], [.., Expr::Call(load), Expr::Lambda(_)] if reader.names.is(&load.func, "torch.load"))
 }
 
 fn holds_nothing(layer: &str) -> bool {

@@ -119,7 +119,7 @@ fn what_a_fix_would_break_is_left_alone() {
     let untouched = [
         "if x.is_cuda:\n    torch.cuda.synchronize()",
         "same = x.device == torch.device('cuda')",
-        "torch.load(p, map_location=lambda s, _: s.cuda(0))",
+        "def place(storage, _):\n    return storage.cuda(0)",
         "x.cuda(0, True)",
         "torch.ones(2).to(device).float()",
         "@torch.jit.script\ndef f(x):\n    return x.cuda()",

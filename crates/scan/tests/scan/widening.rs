@@ -340,8 +340,17 @@ fn a_named_tensor_type_is_replaced_if_every_use_can_follow() {
             &format!("{replaced}\ndef f(T):\n    return y.type(T)\nrun(T(2, 3), pd.cast(x, T))"),
         )],
     );
-    for used in ["run(T)", "run(isinstance(x, T))", "run(T.dtype)", "only_a_module = True"] {
+    for used in ["run(isinstance(x, T))", "run(T.dtype)", "run(torch.ones(2, dtype=T))"] {
         unchanged(true, &[&format!("{named}\n{used}")]);
+    }
+    // Where it is handed on, it can be replaced only if nothing casts by a variable.
+    for (kept, used) in [("T =", "run(T)"), ("T =", "only_a_module = True"), ("self.T =", "run(self.T(1))")] {
+        let (named, replaced) = (named.replace("T =", kept), replaced.replace("T =", kept));
+        let used = format!("{used}\ndef run(t):\n    return t(1).type(torch.long).type(x.dtype)");
+        check(true, &[(&format!("{named}\n{used}"), &format!("{replaced}\n{used}"))]);
+        for cast in ["x.type(t)", "x.type(self.dtype)", "isinstance(x, self.Tensor)"] {
+            unchanged(true, &[&format!("{named}\n{used} + {cast}")]);
+        }
     }
 }
 
