@@ -88,6 +88,7 @@ def test_a_load_blocks_exactly_where_torch_fails(portproof, saved):
         ("torch.load('cuda-newer.pt', weights_only=False)", "`cuda-newer.pt` holds tensors from cuda:1."),
         ("torch.load('cpu-newer.pt')", "`cpu-newer.pt` needs `argparse.Namespace`"),
         ("torch.serialization.add_safe_globals(OURS)\ntorch.load('cpu-newer.pt')", None),
+        ("import torch_geometric\ntorch.load('files/cpu-counts-zip.pt')", None),
         ("torch.jit.load('scripted.pt')", None),
         ("torch.load('wide.pt', map_location=device)", "`wide.pt` holds float64."),
         ("device = 'cpu'\ntorch.load('wide.pt', map_location=device)", None),

@@ -5,7 +5,7 @@ use portproof_model::scan::Impact;
 
 use crate::rules::versions::REMOVED;
 use crate::rules::{FAMILIES, Rule, wording};
-use crate::tables::{APIS, Api, KEYWORDS, Keyword, PACKAGES, Package};
+use crate::tables::{APIS, Api, KEYWORDS, Keyword, PACKAGES, POSITIONS, Package, Positions};
 
 const GENERATED: &str =
     "<!-- Generated. To refresh it: UPDATE_DOCS=1 cargo test -p portproof-scan reference -->";
@@ -34,7 +34,11 @@ fn section(rule: &Rule) -> String {
             format!("\n\nOn {}: {} {}", targets.join(" or "), it.reason, it.remedy)
         })
         .collect();
-    let keywords = KEYWORDS.iter().filter(|_| rule.code == REMOVED.code).map(keyword_row);
+    let keywords = KEYWORDS
+        .iter()
+        .map(keyword_row)
+        .chain(POSITIONS.iter().map(positions_row))
+        .filter(|_| rule.code == REMOVED.code);
     let rows: String = APIS.iter().filter(|api| api.rule == rule.code).map(api_row).chain(keywords).collect();
     let table = if rows.is_empty() {
         rows
@@ -60,6 +64,14 @@ fn quoted(names: &[String]) -> String {
 
 fn keyword_row(Keyword { functions, old, new, versions, source }: &Keyword) -> String {
     format!("| `{old}=` in {} | {versions} | `{new}=` | {source} |\n", quoted(functions))
+}
+
+fn positions_row(Positions { functions, free, names, versions, source }: &Positions) -> String {
+    format!(
+        "| {} by position in {} | {versions} | their names | {source} |\n",
+        quoted(&names[*free..]),
+        quoted(functions)
+    )
 }
 
 fn api_row(api: &Api) -> String {

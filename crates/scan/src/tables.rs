@@ -109,6 +109,19 @@ pub struct Keyword {
     pub source: String,
 }
 
+/// Arguments that can no longer be given by position.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Positions {
+    pub functions: Vec<String>,
+    /// So many still can.
+    pub free: usize,
+    /// In their old order.
+    pub names: Vec<String>,
+    pub versions: String,
+    pub source: String,
+}
+
 #[derive(Deserialize)]
 struct Table<Row> {
     row: Vec<Row>,
@@ -125,6 +138,9 @@ pub static APIS: LazyLock<Vec<Api>> = LazyLock::new(|| rows(include_str!("../../
 
 pub static KEYWORDS: LazyLock<Vec<Keyword>> =
     LazyLock::new(|| rows(include_str!("../../../assets/scan/keywords.toml")));
+
+pub static POSITIONS: LazyLock<Vec<Positions>> =
+    LazyLock::new(|| rows(include_str!("../../../assets/scan/positions.toml")));
 
 /// The row for a dotted name, or for the longest prefix of it that has one.
 pub fn api(name: &str) -> Option<&'static Api> {

@@ -10,6 +10,7 @@ use zip::ZipArchive;
 const LONGEST_PICKLE: u64 = 16 << 20;
 /// Longer texts are data, and never the name of a device, module or class.
 const LONGEST_NAME: u64 = 200;
+const MOST_REFUSED: usize = 20;
 /// The first pickle of a file from before torch 1.6 holds this number.
 const OLD_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 /// That number, a version and a note on the machine come before the contents.
@@ -20,8 +21,8 @@ pub struct Checkpoint {
     /// The first device other than the CPU that a tensor was saved from.
     pub device: Option<String>,
     pub has_float64: bool,
-    /// The first class or function that `torch.load` does not accept with `weights_only`.
-    pub refused: Option<String>,
+    /// The first few classes and functions that `torch.load` does not accept with `weights_only`.
+    pub refused: Vec<String>,
     /// It holds objects that load tensors in a way of their own.
     pub hides_tensors: bool,
 }
@@ -92,8 +93,8 @@ impl Checkpoint {
     fn add_global(&mut self, module: &str, name: &str) {
         self.has_float64 |= module.starts_with("torch") && name.ends_with("DoubleStorage");
         self.hides_tensors |= name == "_load_from_bytes" || name.starts_with("_rebuild_device_tensor");
-        if self.refused.is_none() && !is_accepted(module, name) {
-            self.refused = Some(format!("{module}.{name}"));
+        if self.refused.len() < MOST_REFUSED && !is_accepted(module, name) {
+            self.refused.push(format!("{module}.{name}"));
         }
     }
 }

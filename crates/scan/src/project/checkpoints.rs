@@ -7,6 +7,7 @@ use portproof_model::scan::Impact;
 use rustc_hash::FxHashMap;
 
 use super::File;
+use super::saves::Saves;
 use crate::files::checkpoint::{self, Checkpoint};
 use crate::files::{ancestors, join, parent};
 use crate::hit::Hit;
@@ -21,6 +22,13 @@ const MOST_MATCHES: usize = 50;
 /// In the whole project: files read, and folders listed.
 const MOST_READ: usize = 500;
 const MOST_ENTRIES: usize = 2_000;
+
+/// What importing PyTorch Geometric lets `torch.load` accept. Its `Data` still holds other classes.
+#[rustfmt::skip]
+const ACCEPTED_FOR_GRAPHS: &[&str] = &[
+    "dict", "list", "defaultdict", "Index", "EdgeIndex", "CatMetadata", "SortOrder", "HashTensor", "Data", "HeteroData",
+    "TemporalData", "ClusterData", "TensorAttr", "EdgeAttr", "EdgeLayout",
+];
 
 /// The files that one load may come to.
 #[derive(Default)]
@@ -39,17 +47,24 @@ struct Search<'a> {
 pub fn settle(folder: &Path, files: &mut [File], target: Target) {
     let accepts_more = files.iter().any(|file| file.outline.traits.widens_loading);
     let mut search = Search { folder, read: FxHashMap::default(), listed: FxHashMap::default() };
+    let uses_graphs =
+        files.iter().flat_map(|file| &file.outline.paths).any(|it| it.starts_with("torch_geometric"));
+    let saves = Saves::of(files);
     for file in files {
         for load in std::mem::take(&mut file.outline.loads) {
             let named = search.named(&file.path, &load.path);
             let is_its = |hit: &Hit| hit.range == load.range;
             let unplaced = file.hits.iter_mut().find(|hit| is_its(hit) && hit.is(&LOAD));
-            unplaced
-                .into_iter()
-                .filter(|_| !load.is_rewritten)
-                .for_each(|hit| named.settle_location(hit, &load));
-            let refusal = named.refusal(&load).filter(|_| !accepts_more);
-            // What the file holds says more than what the code suggests.
+            match unplaced.filter(|_| !load.is_rewritten) {
+                Some(hit) if named.files.is_empty() => saves.settle_location(hit, &load),
+                Some(hit) => named.settle_location(hit, &load),
+                None => {}
+            }
+            let refusal = named
+                .refusal(&load, uses_graphs)
+                .or_else(|| saves.refusal(&load).filter(|_| named.files.is_empty()));
+            let refusal = refusal.filter(|_| !accepts_more);
+            // This says more than what the code around the load suggests.
             file.hits.retain(|hit| !(refusal.is_some() && is_its(hit) && hit.is(&REMOVED)));
             let hits = refusal.into_iter().chain(named.float64(&load));
             file.hits.extend(hits.filter_map(|mut hit| {
@@ -80,8 +95,12 @@ impl Named {
         }
     }
 
-    fn refusal(&self, load: &Load) -> Option<Hit> {
-        let (path, name) = self.files.iter().find_map(|(path, it)| Some((path, it.refused.as_ref()?)))?;
+    fn refusal(&self, load: &Load, uses_graphs: bool) -> Option<Hit> {
+        let is_refused = |name: &&String| {
+            !uses_graphs || !ACCEPTED_FOR_GRAPHS.iter().any(|it| name.rsplit('.').next() == Some(it))
+        };
+        let (path, name) =
+            self.files.iter().find_map(|(path, it)| Some((path, it.refused.iter().find(is_refused)?)))?;
         let detail =
             format!("`{path}` needs `{name}`, which `torch.load` refuses by default since torch 2.6.");
         load.takes_only_weights.then(|| Hit::new(&REMOVED, load.range).detail(detail).remedy(TRUST_THE_FILE))

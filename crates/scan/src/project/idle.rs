@@ -6,11 +6,13 @@ use rustc_hash::FxHashSet;
 use super::Project;
 use super::graph::Node;
 use super::imports::WHOLE;
+use super::runs::runs;
 use crate::files::file_name;
+use crate::formula::Scalar;
 use crate::hit::{Hit, Tie, When};
 use crate::python::facts::Word;
 use crate::rules::unread::NEVER_READ;
-use crate::rules::workers::LAMBDA;
+use crate::rules::workers::{LAMBDA, STATE, UNGUARDED_MAIN};
 
 impl Project {
     /// The graph is made first, so a need for CUDA in such code still counts where every arm has one.
@@ -24,6 +26,7 @@ impl Project {
         let loads_files =
             self.files.iter().any(|file| !file.outline.loaders.is_empty() || file.outline.traits.runs_text);
         let uncalled = self.uncalled_functions(loads_files);
+        let has_no_workers = self.has_no_workers();
         for index in 0..self.files.len() {
             for number in 0..self.files[index].hits.len() {
                 let hit = &self.files[index].hits[number];
@@ -33,6 +36,12 @@ impl Project {
                     .then(|| {
                         self.why_idle(index, hit, &changed, loads_files)
                             .or_else(|| self.why_uncalled(index, hit, &uncalled))
+                            .or_else(|| {
+                                let needs_workers =
+                                    [&UNGUARDED_MAIN, &LAMBDA, &STATE].iter().any(|it| hit.is(it));
+                                (has_no_workers && needs_workers)
+                                    .then(|| "It does no harm while `num_workers` is 0.".to_owned())
+                            })
                     })
                     .flatten()
                 {
@@ -42,6 +51,28 @@ impl Project {
                 }
             }
         }
+    }
+
+    /// Only the option `num_workers` starts any, and every default, command and settings file leaves that at 0.
+    fn has_no_workers(&self) -> bool {
+        if !self.files.iter().any(|file| file.outline.traits.starts_workers)
+            || self
+                .files
+                .iter()
+                .any(|file| file.outline.traits.insists_on_workers || file.outline.traits.starts_pool)
+        {
+            return false;
+        }
+        let runs = runs(&self.files, &self.readme);
+        let defaults = self.files.iter().map(|file| &file.outline.defaults);
+        let written =
+            defaults.chain(self.files.iter().flat_map(|file| &file.choices)).flat_map(|it| &it.values);
+        let mut counts = written
+            .filter(|(key, _)| key == "num_workers")
+            .map(|(_, count)| count)
+            .chain(runs.iter().filter_map(|run| Some(run.value_of("num_workers")?.0)))
+            .peekable();
+        counts.peek().is_some() && counts.all(|count| *count == Scalar::Number(0.0))
     }
 
     fn why_idle(

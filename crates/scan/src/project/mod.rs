@@ -33,6 +33,7 @@ mod registries;
 mod requirements;
 mod route;
 mod runs;
+mod saves;
 mod switched;
 mod translation;
 mod twins;

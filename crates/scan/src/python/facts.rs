@@ -34,6 +34,8 @@ pub enum Asked {
 pub enum Fact {
     /// A data set hands out float64 in this part of its samples.
     WideSample(Field),
+    /// A function is handed a float64 array, for the parameter that this word stands for.
+    WideArgument(Word),
     /// A `collate_fn`, a hook or a second data set comes between, so batches need not look like their samples.
     OwnCollation,
     /// A library's trainer moves every part of each batch.

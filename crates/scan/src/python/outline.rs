@@ -174,7 +174,7 @@ pub struct Loader {
     pub loads_all: Option<Endings>,
 }
 
-/// A call of `torch.load` or `torch.jit.load` whose path is written out, at least at its start.
+/// A call of `torch.load` or `torch.jit.load`.
 #[derive(Debug, Clone)]
 pub struct Load {
     pub block: BlockId,
@@ -188,6 +188,15 @@ pub struct Load {
     pub takes_only_weights: bool,
     /// Its `map_location` is a device that may be the GPU.
     pub goes_to_device: bool,
+}
+
+/// What a call of `torch.save` writes.
+#[derive(Debug, Clone, Copy)]
+pub struct Saved {
+    /// More than tensors and Python's plain values.
+    pub holds_objects: bool,
+    /// Nothing in its file has to do with a device or a model.
+    pub is_from_host: bool,
 }
 
 /// A command that starts a Python script or module.
@@ -252,6 +261,8 @@ pub struct Outline {
     pub loaded_folders: Vec<String>,
     pub launches: Vec<Launch>,
     pub loads: Vec<Load>,
+    /// Each with its path, as for a load.
+    pub saves: Vec<(String, Saved)>,
     pub offers: Vec<Offer>,
     /// The blocks that are entered in a registry. The top stands for an entry that cannot be followed.
     pub registered: Vec<(Key, BlockId)>,
@@ -276,6 +287,8 @@ pub struct Traits {
     /// It names the target's device, or asks torch for whichever there is.
     pub selects_target: bool,
     pub starts_workers: bool,
+    /// It does so whatever the option `num_workers` says.
+    pub insists_on_workers: bool,
     /// A pool is taken to get only what this file defines.
     pub starts_pool: bool,
     /// It finds its own definitions by name, with `globals()` or `eval`.

@@ -2,7 +2,8 @@
 
 use ruff_python_ast::helpers::any_over_body;
 use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
-use ruff_python_ast::{Expr, ExprCall, Operator, Stmt};
+use ruff_python_ast::{Expr, ExprCall, ExprName, Operator, Stmt};
+use ruff_text_size::Ranged;
 
 use super::Reader;
 use super::loaders::with_blanks;
@@ -27,44 +28,72 @@ impl<'a> Reader<'a> {
 
     /// What a variable is given, if that happens once in the function being read, or else once in the file.
     pub fn sole_value(&self, name: &str) -> Option<&'a Expr> {
-        let local = self.function.filter(|_| self.names.is_local(name));
-        if local.is_some_and(|function| function.parameters.includes(name)) {
-            return None;
-        }
-        let scope = local.map_or(self.module, |function| &function.body);
         let is_store = |it: &Expr| it.as_name_expr().is_some_and(|it| it.ctx.is_store() && it.id == name);
         let mut stores = 0;
-        let is_repeated = any_over_body(scope, |it: &Expr| {
+        let is_repeated = any_over_body(self.scope_of(name), |it: &Expr| {
             stores += usize::from(is_store(it));
             stores > 1
         });
-        let mut search = Assignment { name, value: None };
-        search.visit_body(scope);
-        search.value.filter(|_| !is_repeated)
+        self.values_of(name).pop().filter(|_| !is_repeated)
+    }
+
+    /// All that is plainly assigned to a variable that is no parameter.
+    pub fn values_of(&self, name: &str) -> Vec<&'a Expr> {
+        let mut search = Assignments { name, values: Vec::new() };
+        search.visit_body(self.scope_of(name));
+        search.values
+    }
+
+    /// What the `with` statement around this use has opened under its name.
+    fn opened_as(&self, variable: &ExprName) -> Option<&'a Expr> {
+        let mut search = Opened { variable, value: None };
+        search.visit_body(self.scope_of(&variable.id));
+        search.value
+    }
+
+    fn scope_of(&self, name: &str) -> &'a [Stmt] {
+        match self.function.filter(|_| self.names.is_local(name)) {
+            Some(function) if function.parameters.includes(name) => &[],
+            Some(function) => &function.body,
+            None => self.module,
+        }
     }
 }
 
-struct Assignment<'a, 'n> {
+struct Assignments<'a, 'n> {
     name: &'n str,
-    value: Option<&'a Expr>,
+    values: Vec<&'a Expr>,
 }
 
-impl<'a> StatementVisitor<'a> for Assignment<'a, '_> {
+impl<'a> StatementVisitor<'a> for Assignments<'a, '_> {
     fn visit_stmt(&mut self, statement: &'a Stmt) {
         let is_it = |target: &Expr| target.as_name_expr().is_some_and(|it| it.id == self.name);
         let value = match statement {
             Stmt::Assign(assign) if assign.targets.iter().any(is_it) => Some(&*assign.value),
             Stmt::AnnAssign(assign) if is_it(&assign.target) => assign.value.as_deref(),
-            Stmt::With(inside) => {
-                let opened = inside.items.iter().find(|it| it.optional_vars.as_deref().is_some_and(is_it));
-                opened.map(|it| &it.context_expr)
-            }
             // Their variables are their own.
             Stmt::FunctionDef(_) | Stmt::ClassDef(_) => return,
             _ => None,
         };
-        self.value = self.value.or(value);
+        self.values.extend(value);
         walk_stmt(self, statement);
+    }
+}
+
+struct Opened<'a, 'n> {
+    variable: &'n ExprName,
+    value: Option<&'a Expr>,
+}
+
+impl<'a> StatementVisitor<'a> for Opened<'a, '_> {
+    fn visit_stmt(&mut self, statement: &'a Stmt) {
+        if statement.range().contains_range(self.variable.range()) {
+            let is_it = |target: &Expr| target.as_name_expr().is_some_and(|it| it.id == self.variable.id);
+            let mut items = statement.as_with_stmt().into_iter().flat_map(|it| &it.items);
+            let opened = items.find(|it| it.optional_vars.as_deref().is_some_and(is_it));
+            self.value = opened.map(|it| &it.context_expr).or(self.value);
+            walk_stmt(self, statement);
+        }
     }
 }
 
@@ -84,7 +113,8 @@ impl Writing<'_, '_> {
             _ if is_folder && self.reader.text(path).contains("__file__") => ".".to_owned(),
             Expr::Name(variable) if self.variables < MOST_VARIABLES => {
                 self.variables += 1;
-                self.reader.sole_value(&variable.id).map_or_else(|| "*".to_owned(), |it| self.of(it, depth))
+                let value = self.reader.opened_as(variable).or_else(|| self.reader.sole_value(&variable.id));
+                value.map_or_else(|| "*".to_owned(), |it| self.of(it, depth))
             }
             Expr::BinOp(sum) if matches!(sum.op, Operator::Add | Operator::Div) => {
                 let between = if sum.op.is_div() { "/" } else { "" };

@@ -11,7 +11,7 @@ use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::slot::Slot;
-use crate::python::syntax::{self, has_unpacking, keyword};
+use crate::python::syntax::{self, has_unpacking, keyword, mentions};
 use crate::python::truth::Truth;
 use crate::python::value::Value;
 
@@ -145,6 +145,12 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             }
             reader.report(Hit::new(&COLLECTIVE, call));
         }
+        Some("get_rank" | "get_world_size") if is_in_trainers_step(reader) => {
+            let hit = Hit::new(&COLLECTIVE, call)
+                .impact(Blocks)
+                .detail("On one device the trainer starts no process group.");
+            reader.report(hit.remedy("Use `self.global_rank` and `self.trainer.world_size`."));
+        }
         Some("spawn") => {
             call.arguments
                 .find_argument_value("nprocs", 2)
@@ -166,6 +172,16 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         }
         _ => {}
     }
+}
+
+/// Of a Lightning module that never asks whether there are several processes.
+fn is_in_trainers_step(reader: &Reader) -> bool {
+    let is_step = |name: &str| {
+        matches!(name, "training_step" | "validation_step" | "test_step") || name.ends_with("_epoch_end")
+    };
+    reader.function.is_some_and(|it| is_step(&it.name))
+        && reader.code().contains("LightningModule")
+        && !mentions(reader.code_around(), &["is_initialized", "try:", "distributed", "ddp", "world_size >"])
 }
 
 fn note_wrapped(reader: &mut Reader) {

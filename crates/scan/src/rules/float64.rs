@@ -12,8 +12,8 @@ use crate::hit::{Hit, When};
 use crate::patch::helper_function;
 use crate::python::Reader;
 use crate::python::batches::Field;
-use crate::python::facts::Fact;
-use crate::python::syntax::{has_unpacking, keyword, last_name, mentions, method, string};
+use crate::python::facts::{Fact, Word};
+use crate::python::syntax::{has_unpacking, is_assigned, keyword, last_name, mentions, method, string};
 use crate::python::value::Value;
 
 /// Metal has no float64 at all. Of Intel's GPUs, only the Arc A-series lacks it.
@@ -51,6 +51,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             .is_some_and(|(it, _)| matches!(reader.value(it), Value::HostTensor | Value::FromArray));
         reader.report_if(!is_on_host, Hit::new(&FLOAT64, dtype));
     }
+    note_wide_arguments(reader, call, name);
     match (name, method(call)) {
         ("torch.tensor" | "torch.as_tensor", _) => made_on_device(reader, call),
         ("torchdiffeq.odeint" | "torchdiffeq.odeint_adjoint", _) => solver(reader, call),
@@ -81,6 +82,38 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
 }
 
+fn parameter_word(function: &str, parameter: &str) -> Word {
+    Word::of(&format!("{function}({parameter})"))
+}
+
+/// A variable that is passed by position is taken to keep its name.
+fn note_wide_arguments(reader: &mut Reader, call: &ExprCall, name: &str) {
+    let Some(callee) =
+        last_name(&call.func).filter(|_| !name.starts_with("numpy.") && !name.starts_with("torch."))
+    else {
+        return;
+    };
+    let by_position = call.arguments.args.iter().map(|it| (last_name(it), it));
+    for (parameter, value) in
+        by_position.chain(call.arguments.keywords.iter().map(|it| (it.arg.as_deref(), &it.value)))
+    {
+        if let Some(parameter) =
+            parameter.filter(|_| value.is_name_expr() && reader.value(value) == Value::Array64)
+        {
+            reader.note_fact(Fact::WideArgument(parameter_word(callee, parameter)));
+        }
+    }
+}
+
+/// A hit for an array that the function being read was handed and has not replaced, in case that is float64.
+fn if_handed_wide(reader: &Reader, array: &Expr, hit: Hit) -> Option<Hit> {
+    let (name, function) = (&array.as_name_expr()?.id, reader.function?);
+    let is_parameter = function.parameters.includes(name)
+        && !function.body.iter().any(|it| is_assigned(reader.text(it), name));
+    let hit = hit.when(When::Beside(Fact::WideArgument(parameter_word(&function.name, name))));
+    is_parameter.then(|| hit.detail(format!("A caller passes a float64 array as `{name}`.")))
+}
+
 /// The function reads its tensors with `.numpy()` and never fetches one, or it is a constructor's step that ends in float32.
 fn works_on_host(reader: &Reader, tensor: &Expr) -> bool {
     let (Some(function), Some(statement)) = (reader.function, reader.statement) else { return false };
@@ -88,7 +121,9 @@ fn works_on_host(reader: &Reader, tensor: &Expr) -> bool {
     let is_given = |it: &Expr| {
         it.as_name_expr().is_some_and(|it| it.id != "self" && function.parameters.includes(&it.id))
     };
-    code.contains(".numpy()") && !mentions(code, &["cpu", ".to(", "self.", "model", "net"])
+    code.contains(".numpy()")
+        && !mentions(code, &["cpu", ".to(", "model", "net"])
+        && !function.parameters.includes("self")
         || &function.name == "__init__"
             && reader.text(statement).ends_with(".float()")
             && !any_over_expr(tensor, is_given)
@@ -119,6 +154,11 @@ fn moves_only(reader: &Reader, call: &ExprCall) -> bool {
 fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
     let hit = Hit::new(&ARRAY64, call).fix(NeedsReview, wrap(receiver, "narrow"));
     let too_late = "If this is float64, the conversion that follows comes too late.";
+    let made = receiver.as_call_expr().filter(|it| it.arguments.len() == 1);
+    let made = made
+        .filter(|it| ["torch.from_numpy", "torch.tensor"].iter().any(|name| reader.names.is(&it.func, name)));
+    let handed = made.and_then(|it| if_handed_wide(reader, it.arguments.args.first()?, hit.clone()));
+    handed.into_iter().for_each(|hit| reader.report(hit));
     match reader.value(receiver) {
         Value::Tensor64 => reader.report(hit),
         // What TensorFlow hands out is float32 as a rule.
@@ -184,6 +224,9 @@ pub fn is_placed(call: &ExprCall) -> bool {
 }
 
 fn made_on_device(reader: &mut Reader, call: &ExprCall) {
+    let array = call.arguments.args.first().filter(|_| is_placed(call) && keyword(call, "dtype").is_none());
+    let handed = array.and_then(|it| if_handed_wide(reader, it, Hit::new(&ARRAY64, call)));
+    handed.into_iter().for_each(|hit| reader.report(hit));
     let is_wide = call.arguments.args.first().is_some_and(|data| reader.value(data) == Value::Array64);
     if is_wide && keyword(call, "dtype").is_none() && (is_placed(call) || reader.parents.is_empty()) {
         reader.report(match is_placed(call) {

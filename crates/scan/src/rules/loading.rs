@@ -6,7 +6,7 @@ use portproof_model::scan::Impact::Blocks;
 use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
-use super::outdated::takes_only_weights;
+use super::outdated::{loads_graphs, takes_only_weights};
 use super::own_files::loads_own_file;
 use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Hit};
@@ -26,7 +26,7 @@ pub const LOAD: Rule = Rule {
 };
 
 /// Of one file. Each costs a few walks through it.
-const MOST_FOLLOWED: usize = 200;
+pub const MOST_FOLLOWED: usize = 200;
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let location = call.arguments.find_argument_value("map_location", 1);
@@ -49,6 +49,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             .note_if(
                 loads_own_file(reader, call)
                     || loads_sample(reader)
+                    || loads_graphs(reader, call)
                     || loads_schedule(reader)
                     || is_made_an_array(reader),
             )
@@ -71,7 +72,8 @@ fn note_file(reader: &mut Reader, call: &ExprCall, location: Option<&Expr>, is_p
         takes_only_weights: is_pickle
             && keyword(call, "pickle_module").is_none()
             && (takes_only_weights(reader, call)
-                || keyword(call, "weights_only").and_then(boolean) == Some(true)),
+                || keyword(call, "weights_only").and_then(boolean) == Some(true)
+                    && !reader.code().contains("safe_globals")),
         goes_to_device: location.is_some_and(|it| {
             let text = reader.text(it);
             !it.is_lambda_expr()

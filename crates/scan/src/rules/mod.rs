@@ -23,6 +23,7 @@ pub mod outdated;
 mod own_files;
 pub mod precision;
 pub mod renames;
+mod saving;
 pub mod scripts;
 pub mod settings;
 pub mod switches;
@@ -231,6 +232,7 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
 
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
     switches::assignment(reader, target, value);
+    workers::assignment(reader, target, value);
     old_arguments::assignment(reader, target, value);
     if let Some(name) = target.is_attribute_expr().then(|| reader.names.qualified(target)).flatten() {
         api::assignment(reader, target, &name, value);

@@ -1,17 +1,17 @@
-//! Arguments that newer releases of torch and NumPy refuse: by their name, their type or their shape.
+//! Arguments that newer releases refuse: by their name, their type or their shape.
 
 use std::sync::LazyLock;
 
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use regex::Regex;
 use ruff_python_ast::{Expr, ExprCall, ExprSubscript};
-use ruff_text_size::Ranged;
+use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::versions::REMOVED;
 use crate::hit::{Edit, Hit};
 use crate::python::Reader;
-use crate::python::syntax::{boolean, elements, integer, keyword, last_name, method};
-use crate::tables::KEYWORDS;
+use crate::python::syntax::{boolean, elements, has_unpacking, integer, keyword, last_name, method};
+use crate::tables::{KEYWORDS, POSITIONS};
 
 /// Methods that keep a mask's type.
 #[rustfmt::skip]
@@ -27,6 +27,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         "numpy.stack" | "numpy.vstack" | "numpy.hstack" | "numpy.dstack" | "numpy.column_stack" => {
             lazy_arrays(reader, call)
         }
+        _ if name.starts_with("librosa.") => positions(reader, call, name),
         "numpy.array" if keyword(call, "copy").and_then(boolean) == Some(false) => no_copy(reader, call),
         "" if call.arguments.is_empty() && matches!(method(call), Some((_, "tostring"))) => {
             let edit = call.func.as_attribute_expr().map(|it| Edit::replace(&it.attr, "tobytes"));
@@ -57,6 +58,24 @@ fn renamed_keywords(reader: &mut Reader, call: &ExprCall, name: &str) {
             );
         }
     }
+}
+
+fn positions(reader: &mut Reader, call: &ExprCall, name: &str) {
+    let given = &call.arguments.args;
+    let row = POSITIONS.iter().find(|row| row.functions.iter().any(|it| it == name));
+    let Some(row) = row.filter(|row| given.len() > row.free && !has_unpacking(call)) else { return };
+    // A name cannot go inside an argument's own brackets.
+    let starts =
+        std::iter::once(call.arguments.start() + TextSize::new(1)).chain(given.iter().map(Ranged::end));
+    let is_plain = starts
+        .zip(given)
+        .all(|(from, it)| from <= it.start() && !reader.text(TextRange::new(from, it.start())).contains('('));
+    let named =
+        given.iter().zip(&row.names).skip(row.free).filter(|_| is_plain && given.len() <= row.names.len());
+    let edits = named.map(|(it, name)| Edit::insert(it.start(), format!("{name}=")));
+    let hit = Hit::new(&REMOVED, call)
+        .detail(format!("`{name}` takes these by position only in {}.", row.versions));
+    reader.report(hit.remedy("Name the arguments.").fix(Safe, edits));
 }
 
 /// `betas=(0, 0.99)`.

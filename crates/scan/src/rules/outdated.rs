@@ -81,14 +81,14 @@ fn flattens_ranking(reader: &Reader, call: &ExprCall) -> bool {
         && !reader.code_around().contains(".contiguous(")
 }
 
-fn is_named_like_a_model(variable: &Expr) -> bool {
+pub fn is_named_like_a_model(variable: &Expr) -> bool {
     last_name(variable)
         .filter(|_| !variable.is_subscript_expr())
         .is_some_and(|name| matches!(name.rsplit('_').next(), Some("model" | "net" | "network")))
 }
 
 /// `best_model = copy(net.state_dict())`, or a variable that only ever holds what was loaded.
-fn is_given_weights(reader: &Reader, variable: &Expr) -> bool {
+pub fn is_given_weights(reader: &Reader, variable: &Expr) -> bool {
     let values: Vec<&str> = after_each(reader.code(), reader.text(variable))
         .filter_map(|rest| rest.strip_prefix(" = ")?.lines().next())
         .collect();
@@ -200,6 +200,8 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
             "Since torch 2.0, `stft` of a real signal needs `return_complex`.",
             "Pass `return_complex=True`, and `torch.view_as_real` for the old layout.",
         ),
+        // The call inside has a finding, whose remedy does away with this one.
+        "numpy.fromstring" if reader.text(call).contains(".tostring_rgb(") => return None,
         "numpy.fromstring" if lacks("sep", 3) || keyword(call, "sep").and_then(string) == Some("") => {
             ("`fromstring` reads bytes only in NumPy before 2.3.", "Use `numpy.frombuffer`.")
         }
@@ -215,8 +217,21 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
         "torch.load" if lacks("weights_only", usize::MAX) && loads_whole_model(reader, call) => {
             ("Since torch 2.6, `torch.load` refuses a whole pickled model by default.", TRUST_THE_FILE)
         }
+        "torch.load" if lacks("weights_only", usize::MAX) && loads_graphs(reader, call) => {
+            ("Since torch 2.6, `torch.load` refuses PyTorch Geometric's graphs by default.", TRUST_THE_FILE)
+        }
+        "" if matches!(method(call), Some((_, "tostring_rgb"))) => (
+            "A canvas has `tostring_rgb` only in older releases of Matplotlib.",
+            "Use `numpy.asarray(canvas.buffer_rgba())[..., :3]`, which has the picture's shape.",
+        ),
         _ => return None,
     })
+}
+
+/// `self.data, self.slices = torch.load(self.processed_paths[0])`.
+pub fn loads_graphs(reader: &Reader, call: &ExprCall) -> bool {
+    reader.assignment_of(call).is_some_and(|it| reader.text(&it.targets[0]).ends_with("self.slices"))
+        && reader.code().contains("InMemoryDataset")
 }
 
 fn asks_loader_for_next(reader: &Reader, call: &ExprCall) -> bool {

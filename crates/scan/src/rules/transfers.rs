@@ -67,9 +67,10 @@ const SPARSE: Rule = Rule {
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     match (name, method(call).map(|(_, name)| name)) {
         ("torch.load" | "torch.jit.load", _) => loading::call(reader, call, name),
-        (_, Some("add_safe_globals" | "safe_globals")) | ("torch.serialization.add_safe_globals", _) => {
+        (_, Some("add_safe_globals")) | ("torch.serialization.add_safe_globals", _) => {
             reader.outline.traits.widens_loading = true
         }
+        ("torch.save", _) => super::saving::call(reader, call),
         ("torch.device", _) | (_, Some("to")) => index(reader, call),
         (_, Some("cuda")) if name != "torch.cuda" && !is_own_callable(reader, call) => {
             transfer(reader, call, name)

@@ -63,7 +63,14 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if name.ends_with(".Pool") {
         reader.outline.traits.starts_pool |= has_workers;
     } else {
+        let is_option = keyword(call, "num_workers").is_some_and(|it| {
+            it.is_attribute_expr()
+                && last_name(it) == Some("num_workers")
+                && syntax::has_word(reader.text(it), &["arg", "opt", "conf", "cfg"])
+                && !syntax::is_assigned(reader.code(), reader.text(it))
+        });
         reader.outline.traits.starts_workers |= has_workers;
+        reader.outline.traits.insists_on_workers |= has_workers && !is_option;
     }
     if has_workers && (callee.ends_with("Loader") || name.contains("multiprocessing.")) {
         reader.report(Hit::new(&UNGUARDED_MAIN, call).when(When::RunsOnImport));
@@ -86,10 +93,15 @@ fn makes_pickled_data_set(reader: &Reader) -> bool {
         && !reader.has_method("__getstate__")
 }
 
+/// `args.num_workers = 4` overrules the option.
+pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
+    reader.outline.traits.insists_on_workers |= last_name(target) == Some("num_workers") && !is_off(value);
+}
+
 /// The key in `{"num_workers": 4}`.
 pub fn string(reader: &mut Reader, text: &str) {
     if text == "num_workers" {
-        reader.outline.traits.starts_workers = true;
+        (reader.outline.traits.starts_workers, reader.outline.traits.insists_on_workers) = (true, true);
         let options = reader.parents.last().and_then(|it| it.as_dict_expr());
         let mut entries = options.into_iter().flat_map(|options| options.iter());
         let is_on =

@@ -169,3 +169,23 @@ fn data_of_unknown_type_is_narrowed_on_review() {
     crate::patches::check(true, &moves);
     crate::patches::check(false, &moves.map(|(before, _)| (before, before)));
 }
+
+#[test]
+fn float64_is_followed_into_the_function_that_gets_it() {
+    let model = "import torch
+class Net:
+    def sample(self, bias, mask, scale):
+        a = torch.tensor(bias, device=device)
+        b = torch.from_numpy(mask).to(device)
+        scale = scale.astype('f')
+        return torch.tensor(scale, device=device), torch.tensor(bias, device=device, dtype=torch.float32)";
+    let run = |arguments: &str| {
+        let script = format!(
+            "import numpy as np\nfrom net import Net\nmask = scale = np.zeros(3)\nNet().sample({arguments})"
+        );
+        crate::alarms(&crate::scan(&[("net.py", model), ("train.py", &script)]))
+    };
+    assert_eq!(run("bias=scale, mask=other, scale=scale"), ["net.py:4 float64-transfer"]);
+    assert_eq!(run("other, mask, scale"), ["net.py:5 float64-transfer"]);
+    assert_eq!(run("a, b, c"), [""; 0]);
+}

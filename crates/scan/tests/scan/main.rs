@@ -27,6 +27,7 @@ mod processes;
 mod properties;
 mod reference;
 mod routes;
+mod saves;
 mod settings;
 mod switches;
 mod targets;

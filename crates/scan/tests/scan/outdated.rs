@@ -124,3 +124,21 @@ fn a_whole_model_that_the_script_has_saved() {
     check(&format!("import torch\ntorch.save(model.state_dict(), path)\n{load}"));
     check(&format!("import torch\nkept_model = net.state_dict()\ntorch.save(kept_model, path)\n{load}"));
 }
+
+#[test]
+fn arguments_that_need_their_names_get_them() {
+    let start = "from librosa.filters import mel\nimport librosa\n";
+    let cases = [
+        ("mel(sr, 1024, n_mels=80)", "mel(sr=sr, n_fft=1024, n_mels=80)"),
+        ("librosa.resample(y, a,\n  f(b))", "librosa.resample(y, orig_sr=a,\n  target_sr=f(b))"),
+        ("librosa.load(path, (a + b))", "librosa.load(path, (a + b))"),
+    ];
+    for (before, after) in cases {
+        let folder = crate::project(&[("a.py", &format!("{start}{before}"))]);
+        crate::patches::apply(folder.path(), false);
+        assert_eq!(std::fs::read_to_string(folder.path().join("a.py")).unwrap(), format!("{start}{after}"));
+    }
+    check(&format!(
+        "{start}librosa.load(path, (a + b)) # -> removed-api\nlibrosa.load(path, sr=8)\nmel(**options)\nfigure.canvas.tostring_rgb() # -> removed-api"
+    ));
+}

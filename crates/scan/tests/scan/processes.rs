@@ -128,3 +128,29 @@ fn a_parameter_for_several_processes_that_every_call_leaves_on() {
         assert!(!is_reported("True", "pass", "if world_size > 1:\n    fit(net)\nrun()"), "{home}");
     }
 }
+
+#[test]
+fn a_trainers_step_has_no_process_group_on_one_device() {
+    crate::check(
+        "import torch.distributed as dist
+class Model(pl.LightningModule):
+    def validation_step(self, batch):
+        rank = dist.get_rank() # -> process-group
+    def test_step(self, batch):
+        rank = dist.get_rank() if dist.is_initialized() else 0",
+    );
+}
+
+#[test]
+fn workers_that_every_run_leaves_off_do_no_harm() {
+    let script = "import torch\np.add_argument('--num_workers', default=0)\nargs = p.parse_args()\n\
+        for batch in DataLoader(data, num_workers=args.num_workers):\n    step(batch)";
+    let count =
+        |script: &str, path, text| crate::alarms(&crate::scan(&[("train.py", script), (path, text)])).len();
+    assert_eq!(count(script, "run.sh", "python train.py --lr 1"), 0);
+    assert_eq!(count(script, "run.sh", "python train.py --num_workers 4"), 1);
+    assert_eq!(count(script, "README.md", "```\npython train.py --num_workers 4\n```"), 1);
+    assert_eq!(count(script, "a.yaml", "num_workers: 4"), 1);
+    assert_eq!(count(script, "b.py", "def set_up(args):\n    args.num_workers = 4"), 1);
+    assert_eq!(count(&script.replace("default=0", "default=2"), "run.sh", ""), 1);
+}
