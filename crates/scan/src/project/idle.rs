@@ -3,10 +3,10 @@
 use portproof_model::scan::Impact;
 use rustc_hash::FxHashSet;
 
-use super::Project;
 use super::graph::Node;
 use super::imports::WHOLE;
 use super::runs::runs;
+use super::{File, Project};
 use crate::files::file_name;
 use crate::formula::Scalar;
 use crate::hit::{Hit, Tie, When};
@@ -39,8 +39,10 @@ impl Project {
                             .or_else(|| {
                                 let needs_workers =
                                     [&UNGUARDED_MAIN, &LAMBDA, &STATE].iter().any(|it| hit.is(it));
-                                (has_no_workers && needs_workers)
-                                    .then(|| "It does no harm while `num_workers` is 0.".to_owned())
+                                (has_no_workers && needs_workers).then(|| {
+                                    "It does no harm while the option for the number of workers is 0."
+                                        .to_owned()
+                                })
                             })
                     })
                     .flatten()
@@ -53,26 +55,28 @@ impl Project {
         }
     }
 
-    /// Only the option `num_workers` starts any, and every default, command and settings file leaves that at 0.
+    /// Only options start any, and every default, command and settings file leaves those at 0.
     fn has_no_workers(&self) -> bool {
-        if !self.files.iter().any(|file| file.outline.traits.starts_workers)
-            || self
-                .files
-                .iter()
-                .any(|file| file.outline.traits.insists_on_workers || file.outline.traits.starts_pool)
-        {
+        let options: FxHashSet<&String> =
+            self.files.iter().flat_map(|file| &file.outline.worker_options).collect();
+        let insists = |file: &File| file.outline.traits.insists_on_workers || file.outline.traits.starts_pool;
+        if options.is_empty() || self.files.iter().any(insists) {
             return false;
         }
         let runs = runs(&self.files, &self.readme);
-        let defaults = self.files.iter().map(|file| &file.outline.defaults);
-        let written =
-            defaults.chain(self.files.iter().flat_map(|file| &file.choices)).flat_map(|it| &it.values);
-        let mut counts = written
-            .filter(|(key, _)| key == "num_workers")
-            .map(|(_, count)| count)
-            .chain(runs.iter().filter_map(|run| Some(run.value_of("num_workers")?.0)))
-            .peekable();
-        counts.peek().is_some() && counts.all(|count| *count == Scalar::Number(0.0))
+        let choices =
+            || self.files.iter().flat_map(|file| file.choices.iter().chain([&file.outline.defaults]));
+        let is_off = |option: &String| {
+            // A short flag is an option under another name.
+            let aliases =
+                self.files.iter().flat_map(|file| &file.outline.aliases).filter(|it| it.option == *option);
+            let keys: FxHashSet<&String> = aliases.map(|it| &it.flag).chain([option]).collect();
+            let written = choices().flat_map(|it| &it.values).filter(|(key, _)| keys.contains(key));
+            let run = runs.iter().flat_map(|run| keys.iter().filter_map(|key| Some(run.value_of(key)?.0)));
+            let mut counts = written.map(|(_, count)| count).chain(run).peekable();
+            counts.peek().is_some() && counts.all(|count| *count == Scalar::Number(0.0))
+        };
+        options.into_iter().all(is_off)
     }
 
     fn why_idle(

@@ -43,7 +43,8 @@ impl Part {
                 "It is skipped without CUDA, but must change with the moves to the GPU near it."
             }
             Self::Blocker => {
-                "It is skipped without CUDA, but the tests that lead to the GPU lead here too, where another GPU would fail."
+                "It is skipped without CUDA, but the tests that lead to the GPU lead here too, where another GPU would fail. \
+                 The moves behind those tests are patched once this is mended and `portproof fix --review` is run again."
             }
         };
         let remedy = match self {

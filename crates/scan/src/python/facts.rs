@@ -41,6 +41,10 @@ pub enum Fact {
     /// A library's trainer moves every part of each batch.
     TrainerMovesBatches,
     DataParallel,
+    /// The function that wraps a model in that does not move it.
+    UnmovedModel,
+    /// A function moves the model that it is handed.
+    MovesGivenModel,
     DistributedDataParallel,
     /// A sampler asks the process group for its share of the data.
     SamplerAsksGroup,
@@ -55,6 +59,8 @@ pub enum Fact {
     SeveralRanks,
     /// A checkpoint holds the parsed options as an object.
     PickledOptions,
+    /// A checkpoint holds arrays or numbers from NumPy.
+    PickledArrays,
     /// A checkpoint is the model itself.
     PickledModel,
     /// A library turns `Literal` annotations into checks.
@@ -83,6 +89,7 @@ impl Fact {
         match self {
             Self::WideSample(_) | Self::TrainerMovesBatches => Some(Self::OwnCollation),
             Self::DataParallel => Some(Self::MovesOwnInput),
+            Self::UnmovedModel => Some(Self::MovesGivenModel),
             Self::SamplerAsksGroup => Some(Self::ProcessGroup),
             Self::TrustedSwitch(..) => Some(Self::GpuIsAskedFor),
             _ => None,

@@ -260,6 +260,8 @@ pub struct Outline {
     /// The folders in patterns such as `models/{}.py`.
     pub loaded_folders: Vec<String>,
     pub launches: Vec<Launch>,
+    /// The options that say how many workers its loaders start.
+    pub worker_options: Vec<String>,
     pub loads: Vec<Load>,
     /// Each with its path, as for a load.
     pub saves: Vec<(String, Saved)>,
@@ -287,7 +289,7 @@ pub struct Traits {
     /// It names the target's device, or asks torch for whichever there is.
     pub selects_target: bool,
     pub starts_workers: bool,
-    /// It does so whatever the option `num_workers` says.
+    /// It does so whatever those options say.
     pub insists_on_workers: bool,
     /// A pool is taken to get only what this file defines.
     pub starts_pool: bool,

@@ -31,7 +31,7 @@ pub(super) struct Deferred<'a> {
 
 pub struct Reader<'a> {
     code: &'a str,
-    pub(super) module: &'a [Stmt],
+    pub module: &'a [Stmt],
     pub target: Target,
     pub is_notebook: bool,
     pub names: Names<'a>,

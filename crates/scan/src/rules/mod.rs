@@ -232,6 +232,7 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
 
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
     switches::assignment(reader, target, value);
+    outdated::assignment(reader, target);
     workers::assignment(reader, target, value);
     old_arguments::assignment(reader, target, value);
     if let Some(name) = target.is_attribute_expr().then(|| reader.names.qualified(target)).flatten() {

@@ -49,6 +49,8 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             "This script saves a whole model, which `torch.load` refuses by default since torch 2.6.",
         ));
     } else if name == "torch.load" && may_resume(reader, call) {
+        let hit = Hit::new(&REMOVED, call).when(When::Beside(Fact::PickledArrays)).remedy(TRUST_THE_FILE);
+        reader.report(hit.detail("This script's checkpoints hold NumPy values, which `torch.load` refuses by default since torch 2.6."));
         let hit = Hit::new(&REMOVED, call).when(When::Beside(Fact::PickledOptions)).remedy(TRUST_THE_FILE);
         reader.report(hit.detail("This script's checkpoints hold its options, which `torch.load` refuses by default since torch 2.6."));
     }
@@ -121,6 +123,34 @@ pub fn checkpoint(reader: &mut Reader, expr: &Expr) {
     let is_plain = || mentions(reader.code(), &["opt = yaml", "opt[", "opts[", "args['", "args[\""]);
     if holds_options && reader.text(expr).contains(".state_dict()") && !is_plain() {
         reader.note_fact(Fact::PickledOptions);
+    }
+    let is_saved = || {
+        reader.function.is_some()
+            && ["torch.save(", ".state_dict()"].iter().all(|it| reader.code_around().contains(it))
+    };
+    if entries.iter_values().any(|it| is_from_numpy(reader, it)) && is_saved() {
+        reader.note_fact(Fact::PickledArrays);
+    }
+}
+
+fn is_from_numpy(reader: &Reader, value: &Expr) -> bool {
+    let name = value.as_call_expr().and_then(|it| reader.names.qualified(&it.func));
+    // The state of a generator is a tuple with an array in it.
+    name.is_some_and(|it| it.starts_with("numpy."))
+        || matches!(reader.value(value), Value::Array64 | Value::NarrowArray)
+}
+
+/// `group["lr"] = …` after `np.cos` puts a NumPy number into the optimizer's state.
+pub fn assignment(reader: &mut Reader, target: &Expr) {
+    let code = reader.code_around();
+    if target.is_subscript_expr()
+        && last_name(target) == Some("lr")
+        && reader.function.is_some()
+        && ["np.cos(", "np.exp(", "np.sin(", "np.power("].iter().any(|it| code.contains(it))
+        && !mentions(code, &["float(", ".item()"])
+        && reader.code().contains("optimizer.state_dict()")
+    {
+        reader.note_fact(Fact::PickledArrays);
     }
 }
 

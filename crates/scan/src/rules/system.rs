@@ -243,6 +243,8 @@ pub fn renderer(variable: &str, value: &str, range: TextRange) -> Option<Hit> {
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
     if matches!(path.split('.').next(), Some("submitit" | "simple_slurm" | "dask_jobqueue")) {
         reader.report(Hit::new(&SCHEDULER, range).impact(Note));
+    } else if matches!(path, "ffmpeg" | "sox") {
+        reader.report(Hit::new(&PROGRAM, range).detail(format!("This module runs the program `{path}`.")));
     } else if path.starts_with("google.colab") {
         let hit = Hit::new(&PATH, range).tie(Tie::Missing).detail("This module exists only on Colab.");
         reader.report(hit.remedy(NO_COLAB));

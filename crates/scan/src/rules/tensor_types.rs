@@ -8,7 +8,8 @@ use ruff_python_ast::helpers::any_over_body;
 use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
-use super::edits::as_function;
+use super::edits::{as_function, from_method_name};
+use super::loading::MOST_FOLLOWED;
 use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Fix, Hit, When};
 use crate::patch::{HELPER, helper_function};
@@ -68,6 +69,9 @@ pub struct NamedType<'a> {
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     reader.outline.traits.needs_real_type |= needs_real_type(reader, call);
+    if reader.target == Target::Mps {
+        cast_by_name(reader, call);
+    }
     if name == "torch.Tensor" {
         let edit = Edit::replace(&*call.func, format!("{HELPER}.default_tensor"));
         let after = reader.code().get(call.end().to_usize()..).unwrap_or_default();
@@ -88,6 +92,29 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if helper_function(name) == Some(AS_DEFAULT) {
         reader.note_fact(Fact::DefaultTensorType);
     }
+}
+
+/// `x.type(y.type())`. Torch's `options_from_string` knows the names of CUDA's and XPU's types, but not those of MPS.
+fn cast_by_name(reader: &mut Reader, call: &ExprCall) {
+    fn asked(name: &Expr) -> Option<&Expr> {
+        let question = name.as_call_expr().filter(|it| it.arguments.is_empty())?;
+        method(question).filter(|(_, name)| *name == "type").map(|(tensor, _)| tensor)
+    }
+    let (Some((_, "type")), [kind]) = (method(call), &*call.arguments.args) else { return };
+    let held = kind
+        .as_name_expr()
+        .filter(|_| reader.hits.len() < MOST_FOLLOWED && reader.code().contains(".type()"));
+    if asked(kind).is_none() && held.and_then(|it| reader.sole_value(&it.id)).and_then(asked).is_none() {
+        return;
+    }
+    let edits =
+        asked(kind).filter(|it| reader.text(kind) == format!("{}.type()", reader.text(*it))).map(|tensor| {
+            let name = TextRange::new(from_method_name(call).start(), call.func.end());
+            [Edit::replace(name, "to"), Edit::replace(TextRange::new(tensor.end(), kind.end()), "")]
+        });
+    let hit = Hit::new(&TENSOR_TYPE, from_method_name(call)).fix(NeedsReview, edits.into_iter().flatten());
+    let hit = hit.reason("On MPS `.type()` gives a name that `.type(name)` does not accept.");
+    reader.report(hit.remedy("Use `.to(other)`, which takes both the device and the dtype from a tensor."));
 }
 
 /// `name` is a resolved name or the text of a string.

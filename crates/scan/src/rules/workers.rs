@@ -5,10 +5,11 @@ use portproof_model::scan::Impact::Blocks;
 use ruff_python_ast::{Expr, ExprCall, Stmt};
 
 use super::{Impacts, Rule, python};
+use crate::choices::plain_key;
 use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::names::Meaning;
-use crate::python::outline::MAIN;
+use crate::python::outline::{BlockId, MAIN};
 use crate::python::slot::Slot;
 use crate::python::syntax::{self, is_off, keyword, last_name};
 use crate::python::truth::Truth;
@@ -20,7 +21,7 @@ pub const UNGUARDED_MAIN: Rule = Rule {
     kind: Filesystem,
     impacts: Impacts::on_a_mac(Blocks),
     reason: "macOS starts each worker by importing the script again, and so would start workers without end.",
-    remedy: "Move the script's work under `if __name__ == \"__main__\":`, or use no workers.",
+    remedy: "Move the script's work under `if __name__ == \"__main__\":`, and leave its definitions outside. Or use no workers.",
     example: python(
         "for batch in DataLoader(data, num_workers=4):\n    step(batch)",
         "if __name__ == \"__main__\":\n    for batch in DataLoader(data, num_workers=4):\n        step(batch)",
@@ -63,14 +64,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if name.ends_with(".Pool") {
         reader.outline.traits.starts_pool |= has_workers;
     } else {
-        let is_option = keyword(call, "num_workers").is_some_and(|it| {
-            it.is_attribute_expr()
-                && last_name(it) == Some("num_workers")
-                && syntax::has_word(reader.text(it), &["arg", "opt", "conf", "cfg"])
-                && !syntax::is_assigned(reader.code(), reader.text(it))
-        });
+        let option =
+            keyword(call, "num_workers").filter(|_| has_workers).and_then(|it| option_in(reader, it));
         reader.outline.traits.starts_workers |= has_workers;
-        reader.outline.traits.insists_on_workers |= has_workers && !is_option;
+        reader.outline.traits.insists_on_workers |= has_workers && option.is_none();
+        reader.outline.worker_options.extend(option);
     }
     if has_workers && (callee.ends_with("Loader") || name.contains("multiprocessing.")) {
         reader.report(Hit::new(&UNGUARDED_MAIN, call).when(When::RunsOnImport));
@@ -86,6 +84,18 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
 }
 
+/// The key in `args.workers` or `int(opt.nThreads)`.
+fn option_in(reader: &Reader, count: &Expr) -> Option<String> {
+    let cast = count.as_call_expr().filter(|it| reader.text(&*it.func) == "int");
+    let option = cast.and_then(|it| it.arguments.args.first()).unwrap_or(count).as_attribute_expr()?;
+    let is_of_options = syntax::has_word(reader.text(&*option.value), &["arg", "opt", "conf", "cfg"]);
+    (is_of_options && names_workers(&option.attr)).then(|| plain_key(&option.attr))
+}
+
+fn names_workers(name: &str) -> bool {
+    syntax::mentions(name, &["worker", "thread"])
+}
+
 /// The `__init__` of a data set that goes to each worker with all that it keeps.
 fn makes_pickled_data_set(reader: &Reader) -> bool {
     reader.function.is_some_and(|it| &it.name == "__init__")
@@ -95,7 +105,8 @@ fn makes_pickled_data_set(reader: &Reader) -> bool {
 
 /// `args.num_workers = 4` overrules the option.
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
-    reader.outline.traits.insists_on_workers |= last_name(target) == Some("num_workers") && !is_off(value);
+    reader.outline.traits.insists_on_workers |=
+        last_name(target).is_some_and(names_workers) && !is_off(value);
 }
 
 /// The key in `{"num_workers": 4}`.
@@ -115,11 +126,27 @@ pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
     let Some(bound) = reader.names.get(name) else { return };
     if bound.meaning == Meaning::Value(Value::LocalFunction) && expr.is_name_expr() {
         lambda(reader, expr);
+    } else if let Meaning::Definition(block) = bound.meaning
+        && expr.is_name_expr()
+        && let Slot::Argument(call, Some("collate_fn" | "worker_init_fn")) = reader.slot(expr)
+        && keyword(call, "num_workers").is_some_and(|it| !is_off(it))
+        && is_under_main_guard(reader, block)
+    {
+        let hit = Hit::new(&STATE, expr).detail(format!("`{name}` is defined only under the main guard."));
+        reader.report(
+            hit.remedy("Define it at the top of the file, and bind what it needs with `functools.partial`."),
+        );
     } else if bound.block == MAIN && reader.is_making_sample() && !reader.names.is_local(name) {
         let hit =
             Hit::new(&STATE, expr).detail(format!("`{name}` gets its value only under the main guard."));
         reader.report(hit.when(When::LoadersHaveWorkers));
     }
+}
+
+fn is_under_main_guard(reader: &Reader, definition: BlockId) -> bool {
+    let at = reader.outline.blocks[definition as usize].at;
+    let mut branches = reader.module.iter().filter_map(Stmt::as_if_stmt);
+    branches.any(|it| it.range.contains(at) && reader.text(&*it.test).contains("__main__"))
 }
 
 pub fn lambda(reader: &mut Reader, expr: &Expr) {

@@ -108,3 +108,15 @@ def real(data, collate_fn=lambda x: x): # -> spawn-lambda
     return DataLoader(data, num_workers=4, collate_fn=collate_fn)",
     );
 }
+
+#[test]
+fn mps_has_no_type_by_name() {
+    let code = "import torch\ndef f(a):\n    kind = a.type()\n    b.type(kind) # -> cuda-tensor-type\n    \
+        c.type(a.data.type()) # -> cuda-tensor-type\n    return b.type(a.dtype), a.type()";
+    check(code);
+    check_for(Target::Xpu, "train.py", &code.replace("# -> cuda-tensor-type", ""));
+    let folder = crate::project(&[("a.py", code)]);
+    crate::patches::apply(folder.path(), true);
+    let patched = std::fs::read_to_string(folder.path().join("a.py")).unwrap();
+    assert_eq!(patched, code.replace("c.type(a.data.type())", "c.to(a.data)"));
+}

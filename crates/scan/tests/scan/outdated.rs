@@ -142,3 +142,22 @@ fn arguments_that_need_their_names_get_them() {
         "{start}librosa.load(path, (a + b)) # -> removed-api\nlibrosa.load(path, sr=8)\nmel(**options)\nfigure.canvas.tostring_rgb() # -> removed-api"
     ));
 }
+
+#[test]
+fn numpy_values_in_a_checkpoint_need_leave_to_load() {
+    let script = |value: &str, rate: &str, mark: &str| {
+        check(&format!(
+            "import numpy as np, torch
+def step(group):
+    group['lr'] = {rate}
+def save():
+    torch.save({{'state': optimizer.state_dict(), 'more': {value}}}, path)
+torch.load(args.resume, map_location='cpu') {mark}
+torch.load(args.resume, map_location='cpu', weights_only=False)
+step(group), save()"
+        ))
+    };
+    script("np.packbits(mask)", "0.1", "# -> removed-api");
+    script("epoch", "rate * np.cos(t)", "# -> removed-api");
+    script("float(np.mean(scores))", "float(np.cos(t))", "");
+}

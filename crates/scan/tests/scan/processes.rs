@@ -154,3 +154,38 @@ fn workers_that_every_run_leaves_off_do_no_harm() {
     assert_eq!(count(script, "b.py", "def set_up(args):\n    args.num_workers = 4"), 1);
     assert_eq!(count(&script.replace("default=0", "default=2"), "run.sh", ""), 1);
 }
+
+#[test]
+fn the_option_for_workers_may_have_any_name() {
+    let script = "import torch\np.add_argument('-j', '--nThreads', default=0)\nopt = p.parse_args()\n\
+        for batch in DataLoader(data, num_workers=int(opt.nThreads)):\n    step(batch)";
+    let count = |text| crate::alarms(&crate::scan(&[("train.py", script), ("run.sh", text)])).len();
+    assert_eq!(["", "python train.py --nThreads 2", "python train.py -j 2"].map(count), [0, 1, 1]);
+}
+
+#[test]
+fn a_worker_lacks_what_the_main_guard_defines() {
+    crate::check(
+        "def pad(rows):
+    return rows
+if __name__ == '__main__':
+    for stage in stages:
+        def seed(worker):
+            pass
+        DataLoader(data, num_workers=2, collate_fn=pad)
+        DataLoader(data, num_workers=0, worker_init_fn=seed)
+        DataLoader(data, num_workers=2, worker_init_fn=seed) # -> spawn-state",
+    );
+}
+
+#[test]
+fn data_parallel_does_not_move_a_model_to_mps() {
+    let start = "from torch import nn\ndef main():\n    net = make(width)\n    net = nn.DataParallel(net, device_ids=ids)";
+    crate::check(&format!("{start} # -> data-parallel\n    fit(net)\nmain()"));
+    crate::check(&format!("{start}\n    fit(net)\ndef fit(model):\n    model.to(device)\nmain()"));
+    crate::check(&format!("{start}\n    net.to(device)\nmain()"));
+    crate::check(&format!("{start}\n    return net\nmain()"));
+    crate::check(&format!("{}\nmain()", start.replace("width", "width, device")));
+    crate::check_for(portproof_model::Target::Cpu, "train.py", &format!("{start}\nmain()"));
+    crate::check("from torch import nn\nnn.parallel.data_parallel(net, x) # -> data-parallel");
+}
