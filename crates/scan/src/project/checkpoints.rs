@@ -14,7 +14,7 @@ use crate::hit::Hit;
 use crate::python::outline::Load;
 use crate::rules::float64::ARRAY64;
 use crate::rules::loading::LOAD;
-use crate::rules::outdated::TRUST_THE_FILE;
+use crate::rules::pickles::refusal;
 use crate::rules::versions::REMOVED;
 
 /// For one path with blanks.
@@ -101,9 +101,7 @@ impl Named {
         };
         let (path, name) =
             self.files.iter().find_map(|(path, it)| Some((path, it.refused.iter().find(is_refused)?)))?;
-        let detail =
-            format!("`{path}` needs `{name}`, which `torch.load` refuses by default since torch 2.6.");
-        load.takes_only_weights.then(|| Hit::new(&REMOVED, load.range).detail(detail).remedy(TRUST_THE_FILE))
+        load.takes_only_weights.then(|| refusal(load.range, &format!("`{path}` needs `{name}`")))
     }
 
     fn float64(&self, load: &Load) -> Option<Hit> {

@@ -6,8 +6,7 @@ use super::File;
 use crate::files::file_name;
 use crate::hit::Hit;
 use crate::python::outline::{Load, Saved};
-use crate::rules::outdated::TRUST_THE_FILE;
-use crate::rules::versions::REMOVED;
+use crate::rules::pickles::refusal;
 
 pub struct Saves(Vec<Save>);
 
@@ -49,9 +48,6 @@ impl Saves {
 
     pub fn refusal(&self, load: &Load) -> Option<Hit> {
         let script = self.writer(load, |saved| saved.holds_objects).filter(|_| load.takes_only_weights)?;
-        let detail = format!(
-            "{script} saves objects in this file, which `torch.load` refuses by default since torch 2.6."
-        );
-        Some(Hit::new(&REMOVED, load.range).detail(detail).remedy(TRUST_THE_FILE))
+        Some(refusal(load.range, &format!("{script} saves objects in this file")))
     }
 }

@@ -2,13 +2,12 @@
 
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::Distributed;
-use portproof_model::scan::Impact::{Blocks, ChangesResults, Note};
+use portproof_model::scan::Impact::{Blocks, Note};
 use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::Ranged;
 
 use super::{Impacts, Rule, python};
 use crate::hit::{Hit, When};
-use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::slot::Slot;
@@ -58,7 +57,7 @@ pub const COLLECTIVE: Rule = Rule {
     ),
 };
 
-const DATA_PARALLEL: Rule = Rule {
+pub const DATA_PARALLEL: Rule = Rule {
     code: "data-parallel",
     title: "DataParallel or SyncBatchNorm",
     kind: Distributed,
@@ -99,9 +98,6 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if GROUP_STARTERS.contains(&callee) || name.starts_with("deepspeed.") {
         reader.note_fact(Fact::ProcessGroup);
     }
-    if moves_given_model(reader, call, name) {
-        reader.note_fact(Fact::MovesGivenModel);
-    }
     // Libraries hand torch's wrapper on, or a subclass of it.
     let is_wrapper =
         matches!(callee, "DDP" | "MMDistributedDataParallel") && keyword(call, "device_ids").is_some();
@@ -118,16 +114,6 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         Some("DataParallel") => {
             reader.note_fact(Fact::DataParallel);
             note_wrapped(reader);
-            let hit = Hit::new(&DATA_PARALLEL, call)
-                .impact(ChangesResults)
-                .detail("Nothing else moves this model.");
-            let hit =
-                hit.reason("DataParallel moves it to a single CUDA device, but on MPS leaves it on the CPU.");
-            if reader.target == Target::Mps && is_never_moved(reader, call) {
-                reader.note_fact(Fact::UnmovedModel);
-                let hit = hit.when(When::Beside(Fact::UnmovedModel));
-                reader.report(hit.remedy("Move the model, and each batch, with `.to(device)`."));
-            }
         }
         Some("SyncBatchNorm" | "convert_sync_batchnorm") if reader.target == Target::Cpu => {
             let hit = Hit::new(&DATA_PARALLEL, call)
@@ -202,48 +188,6 @@ fn is_in_trainers_step(reader: &Reader) -> bool {
     reader.function.is_some_and(|it| is_step(&it.name))
         && reader.code().contains("LightningModule")
         && !mentions(reader.code_around(), &["is_initialized", "try:", "distributed", "ddp", "world_size >"])
-}
-
-fn moves_given_model(reader: &Reader, call: &ExprCall, name: &str) -> bool {
-    let moved = match syntax::method(call) {
-        _ if helper_function(name) == Some("move") => call.arguments.args.first(),
-        Some((model, "to" | "cuda")) => Some(model),
-        _ => None,
-    };
-    let moved = moved.and_then(Expr::as_name_expr).zip(reader.function);
-    moved.is_some_and(|(it, function)| {
-        function.parameters.includes(&it.id) && mentions(&it.id, &["model", "net"])
-    })
-}
-
-/// The model is made and wrapped in one function, and only called from then on.
-fn is_never_moved(reader: &Reader, wrapping: &ExprCall) -> bool {
-    let wrapper = reader.assignment_of(wrapping).and_then(|it| it.targets[0].as_name_expr());
-    let Some((wrapper, model)) = wrapper.zip(wrapping.arguments.args.first().and_then(Expr::as_name_expr))
-    else {
-        return false;
-    };
-    let code = reader.code_around();
-    let is_moved = |name: &str| {
-        code.contains(&format!("return {name}"))
-            || syntax::after_each(code, name).any(|rest| {
-                [".to(", ".cuda(", ".module.to(", ".module.cuda(", ".type("]
-                    .iter()
-                    .any(|it| rest.starts_with(it))
-            })
-            || code.contains(&format!("{HELPER}.move({name}"))
-    };
-    let mut sources =
-        reader.values_of(&model.id).into_iter().filter(|it| it.range() != wrapping.range()).peekable();
-    sources.peek().is_some()
-        && sources.all(|it| {
-            it.is_call_expr()
-                && !mentions(reader.text(it), &["cuda", "device", "gpu", ".to(", "load", "args", "opt"])
-        })
-        && !is_moved(&wrapper.id)
-        && !is_moved(&model.id)
-        && !reader.current().is_conditional
-        && !reader.code().contains("set_default_")
 }
 
 fn note_wrapped(reader: &mut Reader) {

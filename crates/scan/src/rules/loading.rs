@@ -6,8 +6,8 @@ use portproof_model::scan::Impact::Blocks;
 use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
-use super::outdated::{loads_graphs, takes_only_weights};
 use super::own_files::loads_own_file;
+use super::pickles::{self, loads_graphs, takes_only_weights};
 use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Hit};
 use crate::patch::HELPER;
@@ -36,6 +36,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         let edit = is_plain.then(|| Edit::replace(&*call.func, format!("{HELPER}.load_script")));
         return reader.report_if(call.arguments.len() == 1, Hit::new(&LOAD, call).fix(Safe, edit));
     }
+    pickles::load(reader, call);
     if has_unpacking(call) || location.is_some_and(|location| !location.is_none_literal_expr()) {
         return;
     }

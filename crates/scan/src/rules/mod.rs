@@ -21,9 +21,9 @@ mod old_arguments;
 pub mod operators;
 pub mod outdated;
 mod own_files;
+pub mod pickles;
 pub mod precision;
 pub mod renames;
-mod saving;
 pub mod scripts;
 pub mod settings;
 pub mod switches;
@@ -32,6 +32,7 @@ pub mod tensor_types;
 mod training;
 pub mod transfers;
 pub mod translation;
+mod unmoved_model;
 pub mod unread;
 pub mod versions;
 pub mod wording;
@@ -144,6 +145,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     settings::call(reader, call);
     libraries::call(reader, call, name);
     distributed::call(reader, call, name);
+    unmoved_model::call(reader, call, name);
     kernels::call(reader, call, name);
     translation::call(reader, call, name);
     system::call(reader, call, name);
@@ -211,7 +213,7 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
         Expr::BinOp(operation) => api::arithmetic(reader, operation),
         Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => {
             device_names::list(reader, expr);
-            outdated::checkpoint(reader, expr);
+            pickles::checkpoint(reader, expr);
         }
         Expr::Lambda(_) => workers::lambda(reader, expr),
         Expr::Subscript(item) => {
@@ -232,7 +234,7 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
 
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
     switches::assignment(reader, target, value);
-    outdated::assignment(reader, target);
+    pickles::assignment(reader, target);
     workers::assignment(reader, target, value);
     old_arguments::assignment(reader, target, value);
     if let Some(name) = target.is_attribute_expr().then(|| reader.names.qualified(target)).flatten() {

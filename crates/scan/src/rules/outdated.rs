@@ -2,18 +2,16 @@
 
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use ruff_python_ast::{Expr, ExprCall, Stmt, StmtClassDef};
-use ruff_text_size::{Ranged, TextRange, TextSize};
+use ruff_text_size::{TextRange, TextSize};
 
 use super::versions::REMOVED;
 use crate::hit::{Edit, Hit, When};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::syntax::{
-    after_each, elements, has_unpacking, integer, keyword, last_name, mentions, method, string,
+    after_each, elements, has_unpacking, integer, keyword, mentions, method, string,
 };
 use crate::python::value::Value;
-
-pub const TRUST_THE_FILE: &str = "If you trust the file, pass `weights_only=False`.";
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if let Some((detail, remedy)) = outdated_form(reader, call, name) {
@@ -32,27 +30,6 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         reader.report(hit.detail("A comparison keeps the layout of a transposed tensor in newer torch, so this `view` fails beyond the top 1."));
     } else if keyword(call, "topk").and_then(elements).is_some_and(|ranks| ranks.len() > 1) {
         reader.note_fact(Fact::SeveralRanks);
-    } else if name == "torch.save"
-        && call
-            .arguments
-            .args
-            .first()
-            .is_some_and(|it| is_named_like_a_model(it) && !is_given_weights(reader, it))
-    {
-        reader.note_fact(Fact::PickledModel);
-    } else if name == "torch.load"
-        && takes_only_weights(reader, call)
-        && reader.assignment_of(call).is_some_and(|it| is_named_like_a_model(&it.targets[0]))
-    {
-        let hit = Hit::new(&REMOVED, call).when(When::Beside(Fact::PickledModel)).remedy(TRUST_THE_FILE);
-        reader.report(hit.detail(
-            "This script saves a whole model, which `torch.load` refuses by default since torch 2.6.",
-        ));
-    } else if name == "torch.load" && may_resume(reader, call) {
-        let hit = Hit::new(&REMOVED, call).when(When::Beside(Fact::PickledArrays)).remedy(TRUST_THE_FILE);
-        reader.report(hit.detail("This script's checkpoints hold NumPy values, which `torch.load` refuses by default since torch 2.6."));
-        let hit = Hit::new(&REMOVED, call).when(When::Beside(Fact::PickledOptions)).remedy(TRUST_THE_FILE);
-        reader.report(hit.detail("This script's checkpoints hold its options, which `torch.load` refuses by default since torch 2.6."));
     }
 }
 
@@ -81,77 +58,6 @@ fn flattens_ranking(reader: &Reader, call: &ExprCall) -> bool {
         && reader.function.is_some()
         && [".topk(", ".t()", ".eq("].iter().all(|step| reader.code_around().contains(step))
         && !reader.code_around().contains(".contiguous(")
-}
-
-pub fn is_named_like_a_model(variable: &Expr) -> bool {
-    last_name(variable)
-        .filter(|_| !variable.is_subscript_expr())
-        .is_some_and(|name| matches!(name.rsplit('_').next(), Some("model" | "net" | "network")))
-}
-
-/// `best_model = copy(net.state_dict())`, or a variable that only ever holds what was loaded.
-pub fn is_given_weights(reader: &Reader, variable: &Expr) -> bool {
-    let values: Vec<&str> = after_each(reader.code(), reader.text(variable))
-        .filter_map(|rest| rest.strip_prefix(" = ")?.lines().next())
-        .collect();
-    values.iter().any(|it| {
-        it.contains("state_dict")
-            || it.starts_with('{')
-            || it.starts_with("dict(")
-            || it.contains("OrderedDict(")
-    }) || !values.is_empty() && values.iter().all(|it| it.starts_with("torch.load("))
-        || reader.code().contains(&format!("{}[", reader.text(variable)))
-}
-
-pub fn takes_only_weights(reader: &Reader, load: &ExprCall) -> bool {
-    keyword(load, "weights_only").is_none() && !has_unpacking(load) && !reader.code().contains("safe_globals")
-}
-
-fn may_resume(reader: &Reader, call: &ExprCall) -> bool {
-    let path = call.arguments.args.first();
-    path.is_some_and(|it| mentions(reader.text(it), &["resume", "ckp", "checkpoint"]))
-        && takes_only_weights(reader, call)
-}
-
-/// `{"model": net.state_dict(), "args": args}`.
-pub fn checkpoint(reader: &mut Reader, expr: &Expr) {
-    let Some(entries) = expr.as_dict_expr() else { return };
-    let holds_options = entries
-        .iter_values()
-        .any(|it| it.is_name_expr() && matches!(last_name(it), Some("args" | "opt" | "opts")));
-    // Options that were read from YAML are a plain dictionary.
-    let is_plain = || mentions(reader.code(), &["opt = yaml", "opt[", "opts[", "args['", "args[\""]);
-    if holds_options && reader.text(expr).contains(".state_dict()") && !is_plain() {
-        reader.note_fact(Fact::PickledOptions);
-    }
-    let is_saved = || {
-        reader.function.is_some()
-            && ["torch.save(", ".state_dict()"].iter().all(|it| reader.code_around().contains(it))
-    };
-    if entries.iter_values().any(|it| is_from_numpy(reader, it)) && is_saved() {
-        reader.note_fact(Fact::PickledArrays);
-    }
-}
-
-fn is_from_numpy(reader: &Reader, value: &Expr) -> bool {
-    let name = value.as_call_expr().and_then(|it| reader.names.qualified(&it.func));
-    // The state of a generator is a tuple with an array in it.
-    name.is_some_and(|it| it.starts_with("numpy."))
-        || matches!(reader.value(value), Value::Array64 | Value::NarrowArray)
-}
-
-/// `group["lr"] = …` after `np.cos` puts a NumPy number into the optimizer's state.
-pub fn assignment(reader: &mut Reader, target: &Expr) {
-    let code = reader.code_around();
-    if target.is_subscript_expr()
-        && last_name(target) == Some("lr")
-        && reader.function.is_some()
-        && ["np.cos(", "np.exp(", "np.sin(", "np.power("].iter().any(|it| code.contains(it))
-        && !mentions(code, &["float(", ".item()"])
-        && reader.code().contains("optimizer.state_dict()")
-    {
-        reader.note_fact(Fact::PickledArrays);
-    }
 }
 
 /// An autograd function that is made and called like a module.
@@ -244,12 +150,6 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
             "`get_params` returns a transform only in torchvision before 0.9.",
             "Apply the order and the factors that it returns with `transforms.functional`.",
         ),
-        "torch.load" if lacks("weights_only", usize::MAX) && loads_whole_model(reader, call) => {
-            ("Since torch 2.6, `torch.load` refuses a whole pickled model by default.", TRUST_THE_FILE)
-        }
-        "torch.load" if lacks("weights_only", usize::MAX) && loads_graphs(reader, call) => {
-            ("Since torch 2.6, `torch.load` refuses PyTorch Geometric's graphs by default.", TRUST_THE_FILE)
-        }
         "" if matches!(method(call), Some((_, "tostring_rgb"))) => (
             "A canvas has `tostring_rgb` only in older releases of Matplotlib.",
             "Use `numpy.asarray(canvas.buffer_rgba())[..., :3]`, which has the picture's shape.",
@@ -258,24 +158,9 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
     })
 }
 
-/// `self.data, self.slices = torch.load(self.processed_paths[0])`.
-pub fn loads_graphs(reader: &Reader, call: &ExprCall) -> bool {
-    reader.assignment_of(call).is_some_and(|it| reader.text(&it.targets[0]).ends_with("self.slices"))
-        && reader.code().contains("InMemoryDataset")
-}
-
 fn asks_loader_for_next(reader: &Reader, call: &ExprCall) -> bool {
     let Some((source, "next")) = method(call) else { return false };
     reader.value(source) == Value::Loader && mentions(reader.text(source), &["iter"])
-}
-
-/// `model = torch.load(path)`, whose next mention, other than a move, is as in `model.eval()`.
-fn loads_whole_model(reader: &Reader, call: &ExprCall) -> bool {
-    reader.assignment_of(call).is_some_and(|assign| {
-        let next = after_each(&reader.code()[assign.end().to_usize()..], reader.text(&assign.targets[0]))
-            .find(|rest| ![".to(", ".cuda("].iter().any(|it| rest.starts_with(it)));
-        next.is_some_and(|rest| [".eval(", ".train(", ".parameters("].iter().any(|it| rest.starts_with(it)))
-    })
 }
 
 /// The variable that `call` is assigned to.

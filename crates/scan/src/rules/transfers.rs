@@ -70,7 +70,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         (_, Some("add_safe_globals")) | ("torch.serialization.add_safe_globals", _) => {
             reader.outline.traits.widens_loading = true
         }
-        ("torch.save", _) => super::saving::call(reader, call),
+        ("torch.save", _) => super::pickles::save(reader, call),
         ("torch.device", _) | (_, Some("to")) => index(reader, call),
         (_, Some("cuda")) if name != "torch.cuda" && !is_own_callable(reader, call) => {
             transfer(reader, call, name)
