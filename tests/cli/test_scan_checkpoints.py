@@ -148,3 +148,12 @@ def test_patched_loads_take_files_from_cuda(portproof, saved, make_project):
     env = {**os.environ, "PORTPROOF_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": ""}
     output = subprocess.check_output([sys.executable, "train.py"], cwd=project, env=env, text=True)
     assert output.split() == ["[1.0,", "1.0]", "cpu", "cpu"]
+
+
+def test_files_beyond_the_limit_clear_nothing(portproof, saved, make_project):
+    folder = make_project()
+    for number in range(50):
+        shutil.copy(saved[0] / "wide.pt", folder / f"part{number}.pt")
+    assert not alarms(portproof, folder, "torch.load(f'part{n}.pt')")
+    shutil.copy(saved[0] / "wide.pt", folder / "part50.pt")
+    assert len(alarms(portproof, folder, "torch.load(f'part{n}.pt')")) == 1

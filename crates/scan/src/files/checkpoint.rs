@@ -27,8 +27,8 @@ pub struct Checkpoint {
     pub hides_tensors: bool,
 }
 
-/// Nothing, if it is no such file, is damaged or is over the limit.
-pub fn read(path: &Path) -> Option<Checkpoint> {
+/// Nothing, if it is no such file, is damaged or is over a limit. What it reads is taken from `budget`.
+pub fn read(path: &Path, budget: &mut u64) -> Option<Checkpoint> {
     let mut file = BufReader::new(File::open(path).ok()?);
     let mut head = [0; 32];
     file.read_exact(&mut head).ok()?;
@@ -40,20 +40,27 @@ pub fn read(path: &Path) -> Option<Checkpoint> {
         let folder = name.split('/').next()?;
         let mut add = |entry: &str| {
             let entry = archive.by_name(&format!("{folder}/{entry}")).ok()?;
-            Some(checkpoint.add(&mut BufReader::new(entry).take(LONGEST_PICKLE)))
+            Some(checkpoint.add_within(BufReader::new(entry), budget))
         };
         add("data.pkl")??;
         // Only TorchScript has these.
         add("constants.pkl").unwrap_or(Some(()))?;
     } else {
         memchr::memmem::find(&head, OLD_MAGIC)?;
-        let mut pickles = file.take(LONGEST_PICKLE);
-        (0..OLD_PICKLES).try_for_each(|_| checkpoint.add(&mut pickles))?;
+        (0..OLD_PICKLES).try_for_each(|_| checkpoint.add_within(&mut file, budget))?;
     }
     Some(checkpoint)
 }
 
 impl Checkpoint {
+    fn add_within(&mut self, input: impl Read, budget: &mut u64) -> Option<()> {
+        let allowed = LONGEST_PICKLE.min(*budget);
+        let mut input = input.take(allowed);
+        let outcome = self.add(&mut input);
+        *budget -= allowed - input.limit();
+        outcome
+    }
+
     /// Reads one pickle. Of its stack, only the last two texts matter: a class's name, or a tensor's key and device.
     fn add(&mut self, input: &mut impl Read) -> Option<()> {
         let mut memo: FxHashMap<u64, String> = FxHashMap::default();

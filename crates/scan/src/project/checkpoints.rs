@@ -21,6 +21,8 @@ use crate::rules::versions::REMOVED;
 const MOST_MATCHES: usize = 50;
 /// In the whole project: files read, and folders listed.
 const MOST_READ: usize = 500;
+const MOST_BYTES: u64 = 64 << 20;
+/// Of one folder.
 const MOST_ENTRIES: usize = 2_000;
 
 /// What importing PyTorch Geometric lets `torch.load` accept. Its `Data` still holds other classes.
@@ -40,13 +42,15 @@ struct Named {
 
 struct Search<'a> {
     folder: &'a Path,
+    budget: u64,
     read: FxHashMap<String, Option<Checkpoint>>,
     listed: FxHashMap<String, Vec<String>>,
 }
 
 pub fn settle(folder: &Path, files: &mut [File], target: Target) {
     let accepts_more = files.iter().any(|file| file.outline.traits.widens_loading);
-    let mut search = Search { folder, read: FxHashMap::default(), listed: FxHashMap::default() };
+    let mut search =
+        Search { folder, budget: MOST_BYTES, read: FxHashMap::default(), listed: FxHashMap::default() };
     let uses_graphs =
         files.iter().flat_map(|file| &file.outline.paths).any(|it| it.starts_with("torch_geometric"));
     let saves = Saves::of(files);
@@ -133,7 +137,7 @@ impl Search<'_> {
         paths.dedup();
         for path in paths {
             if !self.read.contains_key(&path) && self.read.len() < MOST_READ {
-                self.read.insert(path.clone(), checkpoint::read(&self.folder.join(&path)));
+                self.read.insert(path.clone(), checkpoint::read(&self.folder.join(&path), &mut self.budget));
             }
             match self.read.get(&path).cloned().flatten() {
                 Some(checkpoint) => named.files.push((path, checkpoint)),
@@ -155,13 +159,17 @@ impl Search<'_> {
         if !self.listed.contains_key(place) && self.listed.len() < MOST_READ {
             let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten().take(MOST_ENTRIES);
             let mut names: Vec<String> = entries.filter_map(|it| it.file_name().into_string().ok()).collect();
-            names.retain(|name| !name.starts_with('.'));
             names.sort();
             self.listed.insert(place.to_owned(), names);
         }
         let names = self.listed.get(place);
-        named.is_partial |= names.is_none_or(|names| names.len() > MOST_ENTRIES / 2);
-        names.into_iter().flatten().filter(|name| fits(part, name)).map(|name| join(place, name)).collect()
+        named.is_partial |= names.is_none_or(|names| names.len() == MOST_ENTRIES);
+        names
+            .into_iter()
+            .flatten()
+            .filter(|name| !name.starts_with('.') && fits(part, name))
+            .map(|name| join(place, name))
+            .collect()
     }
 }
 

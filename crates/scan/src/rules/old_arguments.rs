@@ -95,10 +95,12 @@ fn betas(reader: &mut Reader, call: &ExprCall) {
 
 /// `beta1 = 0` or `beta1, beta2 = 0, 0.9`, in the function being read.
 fn is_given_zero(reader: &Reader, name: &str) -> bool {
-    reader.code_around().lines().filter_map(|line| line.trim().split_once('=')).any(|(targets, values)| {
-        targets.split(',').next().map(str::trim) == Some(name)
-            && values.split([',', '#']).next().map(str::trim) == Some("0")
-    })
+    reader.code_around().split(['\n', '\r']).filter_map(|line| line.trim().split_once('=')).any(
+        |(targets, values)| {
+            targets.split(',').next().map(str::trim) == Some(name)
+                && values.split([',', '#']).next().map(str::trim) == Some("0")
+        },
+    )
 }
 
 /// `np.stack(row for row in rows)`.

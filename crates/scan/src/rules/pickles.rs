@@ -98,7 +98,7 @@ fn is_named_like_a_model(variable: &Expr) -> bool {
 /// `best_model = copy(net.state_dict())`, or a variable that only ever holds what was loaded.
 fn is_given_weights(reader: &Reader, variable: &Expr) -> bool {
     let values: Vec<&str> = after_each(reader.code(), reader.text(variable))
-        .filter_map(|rest| rest.strip_prefix(" = ")?.lines().next())
+        .filter_map(|rest| rest.strip_prefix(" = ")?.split(['\n', '\r']).next())
         .collect();
     values.iter().any(|it| {
         it.contains("state_dict")

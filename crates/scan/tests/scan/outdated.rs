@@ -161,3 +161,9 @@ step(group), save()"
     script("epoch", "rate * np.cos(t)", "# -> removed-api");
     script("float(np.mean(scores))", "float(np.cos(t))", "");
 }
+
+#[test]
+fn an_old_macs_line_ends_hide_no_value() {
+    let code = "import torch\rbeta1, beta2 = 0, 0.9\rtorch.optim.Adam(weights, betas=(beta1, beta2))\r";
+    assert_eq!(crate::alarms(&crate::scan(&[("a.py", code)])), ["a.py:3 removed-api"]);
+}
