@@ -8,7 +8,7 @@ use super::branches::Arm;
 use super::facts::Word;
 use super::names::is_common;
 use super::outline::{Dormant, Gate};
-use super::syntax::after_each;
+use super::syntax::{after_each, lines};
 use super::{Reader, conditions};
 use crate::formula::Scalar;
 
@@ -61,8 +61,7 @@ impl<'a> Reader<'a> {
     }
 
     fn may_be_rebound(&self, name: &str) -> bool {
-        let declares =
-            |rest: &str| after_each(rest.lines().next().unwrap_or_default(), name).next().is_some();
+        let declares = |rest: &str| after_each(lines(rest).next().unwrap_or_default(), name).next().is_some();
         self.code().contains("exec(")
             || self.code().contains("globals()")
             || after_each(self.code(), "global").any(declares)

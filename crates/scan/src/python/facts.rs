@@ -36,6 +36,8 @@ pub enum Fact {
     WideSample(Field),
     /// A function is handed a float64 array, for the parameter that this word stands for.
     WideArgument(Word),
+    /// The function of this name returns a float64 array.
+    WideResult(Word),
     /// A `collate_fn`, a hook or a second data set comes between, so batches need not look like their samples.
     OwnCollation,
     /// A library's trainer moves every part of each batch.

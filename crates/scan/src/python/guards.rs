@@ -9,7 +9,9 @@ use super::facts::Word;
 use super::names::is_common;
 use super::outline::BlockId;
 use super::slot::Slot;
-use super::syntax::{boolean, device_kind, elements, has_word, integer, last_name, mentions, method, string};
+use super::syntax::{
+    boolean, device_kind, elements, has_word, integer, last_name, lines, mentions, method, string,
+};
 use super::truth::Truth;
 use super::value::Value;
 
@@ -165,7 +167,7 @@ impl<'a> Reader<'a> {
         let is_beside_target = self.statement.is_some_and(|branch| {
             let after = self.code().get(branch.end().to_usize()..).unwrap_or_default();
             let mut near =
-                after.lines().filter(|line| !line.trim().is_empty()).take(2).chain([self.text(branch)]);
+                lines(after).filter(|line| !line.trim().is_empty()).take(2).chain([self.text(branch)]);
             near.any(|code| has_word(code, &[self.device_name()]))
         });
         self.outline.guards.push((block, Opening { is_beside_target, ..opening }));

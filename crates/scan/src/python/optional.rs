@@ -197,7 +197,7 @@ impl<'a> Reader<'a> {
         let is_certain = || {
             let before =
                 self.function.map(|it| self.text(TextRange::new(it.start().min(call.start()), call.start())));
-            let mut lines = before.unwrap_or_default().lines().rev().skip(1);
+            let mut lines = super::syntax::lines(before.unwrap_or_default()).rev().skip(1);
             !self.current().is_conditional && !lines.any(|line| line.trim_start().starts_with("return"))
         };
         if let Some(arm) = arm.filter(|_| is_certain()) {
@@ -210,8 +210,9 @@ impl<'a> Reader<'a> {
         let holder = self.assignment_of(expr).filter(|_| self.names.optional.contains(name));
         holder.is_some_and(|it| {
             let holder = self.text(&it.targets[0]);
-            let guards_call =
-                |rest: &str| rest.lines().take(4).any(|line| line.contains(&format!("{holder}(")));
+            let guards_call = |rest: &str| {
+                super::syntax::lines(rest).take(4).any(|line| line.contains(&format!("{holder}(")))
+            };
             let mut rests = after_each(self.code(), holder);
             rests.any(|rest| {
                 (rest.starts_with(" is not None:") || rest.starts_with(" is not None and"))

@@ -5,6 +5,7 @@ use ruff_python_ast::visitor::{Visitor, walk_expr};
 use ruff_python_ast::{Expr, ExprCall, Stmt, StmtFunctionDef};
 
 use super::Reader;
+use super::facts::{Fact, Word};
 use super::outline::BlockId;
 use super::syntax::{after_each, method};
 use super::value::Value;
@@ -49,6 +50,9 @@ impl<'a> Reader<'a> {
             result.value.as_ref().map(|it| self.value(it))
         {
             self.results.insert(block, wide);
+            if wide == Value::Array64 {
+                self.outline.facts.push((block, Fact::WideResult(Word::of(&function.name))));
+            }
         }
         self.names.leave();
     }

@@ -129,3 +129,8 @@ pub fn after_each<'a>(code: &'a str, name: &'a str) -> impl Iterator<Item = &'a 
 pub fn is_assigned(code: &str, name: &str) -> bool {
     after_each(code, name).map(str::trim_start).any(|rest| rest.starts_with('=') && !rest.starts_with("=="))
 }
+
+/// Python also ends a line with a lone carriage return.
+pub fn lines(code: &str) -> impl DoubleEndedIterator<Item = &str> {
+    code.lines().flat_map(|line| line.split('\r'))
+}

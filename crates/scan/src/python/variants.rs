@@ -10,7 +10,7 @@ use super::endings::leaves;
 use super::names::Meaning;
 use super::offers::compared_with_words;
 use super::outline::{Block, BlockId, Gate, Usage};
-use super::syntax::{after_each, has_word, integer, mentions};
+use super::syntax::{after_each, has_word, integer, lines, mentions};
 use super::value::Value;
 
 /// Words in a condition without which the script would have nothing to do.
@@ -80,7 +80,7 @@ impl<'a> Reader<'a> {
             loops.any(|rest| {
                 rest.starts_with(" in range(")
                     || rest.starts_with(',')
-                        && rest.lines().next().is_some_and(|it| it.contains(" in enumerate("))
+                        && lines(rest).next().is_some_and(|it| it.contains(" in enumerate("))
             })
         })
     }

@@ -141,6 +141,7 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
                 "cupy",
                 "gpu",
                 "dtype",
+                "precision: amp",
                 "nccl",
                 "nvidia",
                 "flash_att",

@@ -233,7 +233,7 @@ fn may_ask_for_wrapper(reader: &Reader) -> bool {
     let mut tests = syntax::after_each(reader.code_around(), "if")
         .chain(syntax::after_each(reader.code_around(), "elif"));
     reader.current().is_gated
-        || tests.any(|rest| syntax::mentions(rest.lines().next().unwrap_or_default(), &signs))
+        || tests.any(|rest| syntax::mentions(syntax::lines(rest).next().unwrap_or_default(), &signs))
 }
 
 /// Code behind an option such as `--distributed` is taken to be off, so a default that turns it on is reported.

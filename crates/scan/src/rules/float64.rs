@@ -13,6 +13,7 @@ use crate::patch::helper_function;
 use crate::python::Reader;
 use crate::python::batches::Field;
 use crate::python::facts::{Fact, Word};
+use crate::python::names::is_common;
 use crate::python::syntax::{has_unpacking, is_assigned, keyword, last_name, mentions, method, string};
 use crate::python::value::Value;
 
@@ -105,13 +106,33 @@ fn note_wide_arguments(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
 }
 
-/// A hit for an array that the function being read was handed and has not replaced, in case that is float64.
+/// A hit for an array that comes from a caller or from another file's function, in case that is float64.
 fn if_handed_wide(reader: &Reader, array: &Expr, hit: Hit) -> Option<Hit> {
+    if let Some(call) = array.as_call_expr() {
+        let maker = reader.names.qualified(&call.func).filter(|it| !is_common(it))?;
+        let name = maker.rsplit('.').next()?;
+        let hit = hit.detail(format!("`{name}` returns a float64 array."));
+        return Some(hit.when(When::Beside(Fact::WideResult(Word::of(name)))));
+    }
     let (name, function) = (&array.as_name_expr()?.id, reader.function?);
-    let is_parameter = function.parameters.includes(name)
-        && !function.body.iter().any(|it| is_assigned(reader.text(it), name));
+    if !function.parameters.includes(name) {
+        return if_handed_wide(reader, reader.sole_value(name).filter(|it| it.is_call_expr())?, hit);
+    }
     let hit = hit.when(When::Beside(Fact::WideArgument(parameter_word(&function.name, name))));
-    is_parameter.then(|| hit.detail(format!("A caller passes a float64 array as `{name}`.")))
+    let is_replaced = function.body.iter().any(|it| is_assigned(reader.text(it), name));
+    (!is_replaced).then(|| hit.detail(format!("A caller passes a float64 array as `{name}`.")))
+}
+
+/// The same for `torch.from_numpy(array)` or `torch.tensor(array)`, which keep its type.
+fn report_if_handed_wide(reader: &mut Reader, tensor: &Expr, hit: Hit) {
+    let keeps_type = |call: &&ExprCall| {
+        call.arguments.len() == 1
+            && ["torch.from_numpy", "torch.tensor"].iter().any(|name| reader.names.is(&call.func, name))
+    };
+    let array = tensor.as_call_expr().filter(keeps_type).and_then(|it| it.arguments.args.first());
+    if let Some(hit) = array.and_then(|it| if_handed_wide(reader, it, hit)) {
+        reader.report(hit);
+    }
 }
 
 /// The function reads its tensors with `.numpy()` and never fetches one, or it is a constructor's step that ends in float32.
@@ -154,11 +175,7 @@ fn moves_only(reader: &Reader, call: &ExprCall) -> bool {
 fn transfer(reader: &mut Reader, call: &ExprCall, receiver: &Expr) {
     let hit = Hit::new(&ARRAY64, call).fix(NeedsReview, wrap(receiver, "narrow"));
     let too_late = "If this is float64, the conversion that follows comes too late.";
-    let made = receiver.as_call_expr().filter(|it| it.arguments.len() == 1);
-    let made = made
-        .filter(|it| ["torch.from_numpy", "torch.tensor"].iter().any(|name| reader.names.is(&it.func, name)));
-    let handed = made.and_then(|it| if_handed_wide(reader, it.arguments.args.first()?, hit.clone()));
-    handed.into_iter().for_each(|hit| reader.report(hit));
+    report_if_handed_wide(reader, receiver, hit.clone());
     match reader.value(receiver) {
         Value::Tensor64 => reader.report(hit),
         // What TensorFlow hands out is float32 as a rule.
@@ -240,11 +257,10 @@ fn made_on_device(reader: &mut Reader, call: &ExprCall) {
 
 /// A buffer moves to the device with its module.
 fn buffer(reader: &mut Reader, call: &ExprCall) {
-    if call
-        .arguments
-        .find_argument_value("tensor", 1)
-        .is_some_and(|tensor| reader.value(tensor) == Value::Tensor64)
-    {
-        reader.report(Hit::new(&ARRAY64, call).detail("A buffer moves with its module."));
+    let Some(tensor) = call.arguments.find_argument_value("tensor", 1) else { return };
+    let hit = Hit::new(&ARRAY64, call).detail("A buffer moves with its module.");
+    match reader.value(tensor) {
+        Value::Tensor64 => reader.report(hit),
+        _ => report_if_handed_wide(reader, tensor, hit),
     }
 }

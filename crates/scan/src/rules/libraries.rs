@@ -3,6 +3,7 @@
 use portproof_model::scan::Impact::Note;
 use ruff_python_ast::{Expr, ExprCall};
 
+use super::distributed::DATA_PARALLEL;
 use super::fallbacks::CPU_FALLBACK;
 use super::settings::{FEATURE, TRAINER};
 use crate::hit::Hit;
@@ -24,6 +25,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                 .detail("With `accelerator: auto`, GraphGym looks only for CUDA.");
             reader.report(hit.remedy("Set `accelerator` to the device in the configuration."));
         }
+        ("torch_geometric", "DataParallel") => reader.report(Hit::new(&DATA_PARALLEL, call)),
         ("clip", "load") | ("whisper", "load_model") => chooses_alone(reader, call, 1),
         ("stable_baselines3" | "sb3_contrib", _) if SB3_ALGORITHMS.contains(&callee) => {
             chooses_alone(reader, call, usize::MAX)

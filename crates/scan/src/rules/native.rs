@@ -129,7 +129,7 @@ pub fn compiler_option(reader: &mut Reader, expr: &Expr, text: &str) {
         let may_be_left_out = reader.current().is_conditional
             || mentions(reader.code(), &["darwin", "macos", "-xpreprocessor"]);
         reader.report(Hit::new(&COMPILER_OPTION, expr).note_if(may_be_left_out));
-    } else if text.starts_with("arch=compute_") || text.starts_with("-gencode=") {
+    } else if ["arch=compute_", "-gencode=", "-arch=sm_"].iter().any(|start| text.starts_with(start)) {
         let hit = Hit::new(&super::scripts::TOOL, expr).impact(Note).detail("It is an option of nvcc.");
         // On ROCm the translation has a finding for it.
         reader.report_if(reader.target != Target::Rocm, hit.remedy("Leave it out of a build without CUDA."));

@@ -10,7 +10,7 @@ use ruff_text_size::{Ranged, TextRange, TextSize};
 use super::versions::REMOVED;
 use crate::hit::{Edit, Hit};
 use crate::python::Reader;
-use crate::python::syntax::{boolean, elements, has_unpacking, integer, keyword, last_name, method};
+use crate::python::syntax::{boolean, elements, has_unpacking, integer, keyword, last_name, lines, method};
 use crate::tables::{KEYWORDS, POSITIONS};
 
 /// Methods that keep a mask's type.
@@ -95,12 +95,10 @@ fn betas(reader: &mut Reader, call: &ExprCall) {
 
 /// `beta1 = 0` or `beta1, beta2 = 0, 0.9`, in the function being read.
 fn is_given_zero(reader: &Reader, name: &str) -> bool {
-    reader.code_around().split(['\n', '\r']).filter_map(|line| line.trim().split_once('=')).any(
-        |(targets, values)| {
-            targets.split(',').next().map(str::trim) == Some(name)
-                && values.split([',', '#']).next().map(str::trim) == Some("0")
-        },
-    )
+    lines(reader.code_around()).filter_map(|line| line.trim().split_once('=')).any(|(targets, values)| {
+        targets.split(',').next().map(str::trim) == Some(name)
+            && values.split([',', '#']).next().map(str::trim) == Some("0")
+    })
 }
 
 /// `np.stack(row for row in rows)`.

@@ -128,6 +128,10 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
                 "Leave it out, and name the device in `use_device` or `activities`.",
             )
         }
+        "yaml.load" if lacks("Loader", 1) => (
+            "Since PyYAML 6, `yaml.load` needs a `Loader`.",
+            "Use `yaml.safe_load`, or pass `Loader=yaml.FullLoader`.",
+        ),
         "torch.fft" => (
             "`torch.fft` is a function only in torch before 1.8.",
             "Use `torch.fft.fftn`, which returns complex tensors.",

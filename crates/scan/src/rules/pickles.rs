@@ -9,7 +9,7 @@ use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::outline::Saved;
-use crate::python::syntax::{after_each, has_unpacking, keyword, last_name, mentions};
+use crate::python::syntax::{after_each, has_unpacking, keyword, last_name, lines, mentions};
 use crate::python::value::Value;
 
 #[rustfmt::skip]
@@ -98,7 +98,7 @@ fn is_named_like_a_model(variable: &Expr) -> bool {
 /// `best_model = copy(net.state_dict())`, or a variable that only ever holds what was loaded.
 fn is_given_weights(reader: &Reader, variable: &Expr) -> bool {
     let values: Vec<&str> = after_each(reader.code(), reader.text(variable))
-        .filter_map(|rest| rest.strip_prefix(" = ")?.split(['\n', '\r']).next())
+        .filter_map(|rest| lines(rest.strip_prefix(" = ")?).next())
         .collect();
     values.iter().any(|it| {
         it.contains("state_dict")

@@ -105,6 +105,7 @@ pub(super) fn setting(
             let is_literal = is_on || value.starts_with(|c: char| c == '[' || c.is_ascii_digit());
             hit(&GPU_OPTION).filter(|_| is_literal && (value != "0" || mentions(key, &["_id"])))
         }
+        "precision" if value.starts_with("amp") => hit(&precision::MIXED),
         _ if !for_trainer => None,
         "accelerator" if value == "cuda" => hit(&TRAINER),
         // Lightning takes "gpu" to mean MPS on a Mac.

@@ -199,7 +199,9 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
         let is_mounted = slot.callee() == Some("mount") && text.starts_with("/content/");
         let hit =
             if is_mounted { hit.reason("Only Colab can mount this drive.").remedy(NO_COLAB) } else { hit };
-        reader.report(hit.note_if(is_default));
+        // These stores name their arrays like files.
+        let may_be_key = text == "/data/" && ["zarr", "h5py"].iter().any(|it| reader.names.get(it).is_some());
+        reader.report(hit.note_if(is_default || may_be_key));
     }
 }
 

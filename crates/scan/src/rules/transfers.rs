@@ -89,7 +89,8 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         }
         _ if name.starts_with("torch.") => {
             // The functions of `torch.cuda` have rules of their own, and take a number.
-            numbered(reader, keyword(call, "device").filter(|_| !name.starts_with("torch.cuda.")));
+            let device = keyword(call, "device").filter(|_| !name.starts_with("torch.cuda."));
+            device.into_iter().for_each(|device| maybe_numbered(reader, device, device.range()));
             let pinning =
                 call.arguments.find_keyword("pin_memory").filter(|it| boolean(&it.value) == Some(true));
             if let Some(pinning) =
@@ -191,15 +192,19 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
 
 fn index(reader: &mut Reader, call: &ExprCall) {
     let device = call.arguments.find_argument_value("device", 0);
-    numbered(reader, device);
-    let name = device.and_then(last_name).unwrap_or_default();
-    let is_reported = reader.hits.last().is_some_and(|hit| Some(hit.range) == device.map(Ranged::range));
-    if mentions(name, &["rank", "gpu", "device_id"]) && !is_reported {
-        reader.report(Hit::new(&INDEX, from_method_name(call)).impact(Note));
-    }
+    device.into_iter().for_each(|device| maybe_numbered(reader, device, from_method_name(call)));
     let is_to_host = device.and_then(literal) == Some("cpu");
     if is_to_host && keyword(call, "non_blocking").and_then(boolean) == Some(true) {
         reader.report(Hit::new(&PINNED, from_method_name(call)));
+    }
+}
+
+/// One that is only named like a number gets a note at `place`.
+fn maybe_numbered(reader: &mut Reader, device: &Expr, place: TextRange) {
+    numbered(reader, Some(device));
+    let is_reported = reader.hits.last().is_some_and(|hit| hit.range == device.range());
+    if last_name(device).is_some_and(|name| mentions(name, &["rank", "gpu", "device_id"])) && !is_reported {
+        reader.report(Hit::new(&INDEX, place).impact(Note));
     }
 }
 

@@ -19,8 +19,16 @@ pub const OLDEST_TORCH: (u32, u32) = (1, 12);
 pub const OLDEST_VISION: (u32, u32) = (0, 13);
 
 /// Beside torch, NumPy and Pillow, those with names that a recent torch leaves no way to keep.
-pub const OTHER_LIBRARIES: &[&str] =
-    &["collections.", "inspect.", "scipy.misc.", "skimage.", "sklearn.", "librosa."];
+pub const OTHER_LIBRARIES: &[&str] = &[
+    "collections.",
+    "inspect.",
+    "fractions.",
+    "time.clock",
+    "scipy.misc.",
+    "skimage.",
+    "sklearn.",
+    "librosa.",
+];
 
 pub const REMOVED: Rule = Rule {
     code: "removed-api",

@@ -1,7 +1,7 @@
 //! What breaks because macOS starts workers afresh, where Linux copies the running process.
 
 use portproof_model::scan::FindingKind::Filesystem;
-use portproof_model::scan::Impact::Blocks;
+use portproof_model::scan::Impact::{Blocks, Note};
 use ruff_python_ast::{Expr, ExprCall, Stmt};
 
 use super::{Impacts, Rule, python};
@@ -11,7 +11,7 @@ use crate::python::Reader;
 use crate::python::names::Meaning;
 use crate::python::outline::{BlockId, MAIN};
 use crate::python::slot::Slot;
-use crate::python::syntax::{self, is_off, keyword, last_name};
+use crate::python::syntax::{self, is_off, keyword, last_name, mentions};
 use crate::python::truth::Truth;
 use crate::python::value::Value;
 
@@ -72,6 +72,14 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
     if has_workers && (callee.ends_with("Loader") || name.contains("multiprocessing.")) {
         reader.report(Hit::new(&UNGUARDED_MAIN, call).when(When::RunsOnImport));
+    }
+    if matches!(callee, "share_memory" | "share_memory_")
+        && mentions(reader.code_around(), &["device", "cuda"])
+    {
+        let hit = Hit::new(&STATE, call)
+            .impact(Note)
+            .reason("Processes can share tensors on CUDA or the CPU, but not on MPS.");
+        reader.report(hit.remedy("Keep what is shared on the CPU."));
     }
     let is_kept = matches!(name, "h5py.File" | "lmdb.open")
         && reader.assignment_of(call).is_some_and(|it| it.targets[0].is_attribute_expr());

@@ -189,3 +189,18 @@ class Net:
     assert_eq!(run("other, mask, scale"), ["net.py:5 float64-transfer"]);
     assert_eq!(run("a, b, c"), [""; 0]);
 }
+
+#[test]
+fn float64_is_followed_out_of_another_files_function() {
+    let tools = "import numpy as np\ndef levels(n):\n    return np.exp(np.linspace(0, 1, n))\ndef narrow(n):\n    return np.zeros(n, 'f')";
+    let script = "import torch, tools
+def main():
+    net.register_buffer('a', torch.tensor(tools.levels(9)))
+    net.register_buffer('b', torch.tensor(tools.narrow(9)))
+    steps = tools.levels(9)
+    torch.from_numpy(steps).to(device)
+    torch.from_numpy(steps).float().to(device)
+main()";
+    let found = crate::alarms(&crate::scan(&[("tools.py", tools), ("train.py", script)]));
+    assert_eq!(found, ["train.py:3 float64-transfer", "train.py:6 float64-transfer"]);
+}

@@ -120,3 +120,24 @@ fn mps_has_no_type_by_name() {
     let patched = std::fs::read_to_string(folder.path().join("a.py")).unwrap();
     assert_eq!(patched, code.replace("c.type(a.data.type())", "c.to(a.data)"));
 }
+
+#[test]
+fn what_python_and_pyyaml_have_removed() {
+    check(
+        "import fractions, time, yaml, zarr
+fractions.gcd(2, 4) # -> removed-api
+time.clock() # -> removed-api
+time.clock_gettime(0)
+yaml.load(file) # -> removed-api
+yaml.load(file, yaml.FullLoader)
+key = '/data/' + name",
+    );
+}
+
+#[test]
+fn what_may_need_cuda_is_noted() {
+    let code = "import torch\nfrom torch_geometric.nn import DataParallel\nDataParallel(net)\n\
+        torch.zeros(1, device=rank)\nx.to(device).share_memory_()";
+    assert_eq!(notes("a.py", code), ["3 data-parallel", "4 device-index", "5 spawn-state"]);
+    assert_eq!(notes("a.yaml", "precision: amp_bf16"), ["1 mixed-precision"]);
+}
