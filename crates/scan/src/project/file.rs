@@ -238,9 +238,12 @@ impl File {
                     "empty_submodule",
                     "It is a submodule that has not been fetched.",
                 ));
-                let holds_data = path
-                    .split('/')
-                    .any(|it| matches!(it, "data" | "dataset" | "datasets" | "docs" | "assets"));
+                let holds_data = path.split('/').any(|it| {
+                    matches!(
+                        it,
+                        "data" | "dataset" | "datasets" | "docs" | "assets" | "weights" | "checkpoints"
+                    )
+                });
                 hits.push(Hit::new(&native::SUBMODULE, range).note_if(holds_data));
             }
         }

@@ -14,7 +14,8 @@ use super::widening::Part;
 use super::{File, Project, builds};
 use crate::files::{Source, checksum, unread};
 use crate::hit::{Hit, Tie, When};
-use crate::rules::{api, device, kernels, native, transfers, wording};
+use crate::python::facts::Fact;
+use crate::rules::{api, device, distributed, kernels, native, transfers, wording};
 
 /// Of one rule in one file. The patch still fixes them all.
 const MOST_REPEATS: usize = 100;
@@ -109,6 +110,7 @@ impl Project {
             }
         }
         self.settle_native_code(&mut placed);
+        self.settle_backends(&mut placed, reach);
         for placed in &mut placed {
             placed.fix = match &placed.hit.fix {
                 _ if placed.impact == Impact::Guarded => None,
@@ -119,6 +121,20 @@ impl Project {
         placed.sort_by_key(|placed| (placed.file, placed.hit.range.start(), placed.hit.rule.code));
         self.widen(&mut placed, entry);
         placed
+    }
+
+    /// A backend's name in the settings does no harm if every start of a process group is guarded.
+    fn settle_backends(&self, placed: &mut [Placed], reach: &Reach) {
+        let starts = self.files.iter().enumerate().flat_map(|(index, file)| {
+            let starts = file.outline.facts.iter().filter(|(_, fact)| *fact == Fact::ProcessGroup);
+            starts.map(move |(block, _)| reach.of(self.graph.node(index, *block)))
+        });
+        let mut starts = starts.filter(|state| *state != State::Unreached).peekable();
+        if starts.peek().is_some() && starts.all(|state| state == State::Guarded) {
+            let names =
+                placed.iter_mut().filter(|it| it.hit.is(&distributed::NCCL) && it.hit.tie == Tie::Editable);
+            names.for_each(|placed| placed.impact = placed.impact.max(Impact::Guarded));
+        }
     }
 
     /// Native code is an obstacle only if Python needs it, which counting `.cu` files cannot tell.

@@ -3,9 +3,10 @@
 use portproof_model::scan::Impact;
 use rustc_hash::FxHashSet;
 
-use super::graph::Node;
 use super::imports::WHOLE;
+use super::reach::State;
 use super::runs::runs;
+use super::uncalled::Uncalled;
 use super::{File, Project};
 use crate::files::file_name;
 use crate::formula::Scalar;
@@ -13,6 +14,8 @@ use crate::hit::{Hit, Tie, When};
 use crate::python::facts::Word;
 use crate::rules::unread::NEVER_READ;
 use crate::rules::workers::{LAMBDA, STATE, UNGUARDED_MAIN};
+
+const NO_WORKERS: &str = "It does no harm while the option for the number of workers is 0.";
 
 impl Project {
     /// The graph is made first, so a need for CUDA in such code still counts where every arm has one.
@@ -25,33 +28,29 @@ impl Project {
             .collect();
         let loads_files =
             self.files.iter().any(|file| !file.outline.loaders.is_empty() || file.outline.traits.runs_text);
-        let uncalled = self.uncalled_functions(loads_files);
+        let uncalled = self.uncalled();
+        // What is guarded must keep its impact, by which the patch knows the moves that change together.
+        let reach = (!uncalled.is_empty()).then(|| self.overall_reach());
         let has_no_workers = self.has_no_workers();
-        for index in 0..self.files.len() {
-            for number in 0..self.files[index].hits.len() {
-                let hit = &self.files[index].hits[number];
-                if let Some(why) = hit
-                    .impact
-                    .asks_for_action()
-                    .then(|| {
-                        self.why_idle(index, hit, &changed, loads_files)
-                            .or_else(|| self.why_uncalled(index, hit, &uncalled))
-                            .or_else(|| {
-                                let needs_workers =
-                                    [&UNGUARDED_MAIN, &LAMBDA, &STATE].iter().any(|it| hit.is(it));
-                                (has_no_workers && needs_workers).then(|| {
-                                    "It does no harm while the option for the number of workers is 0."
-                                        .to_owned()
-                                })
-                            })
-                    })
-                    .flatten()
-                {
-                    let hit = &mut self.files[index].hits[number];
-                    let rest = hit.detail.take().map(|it| format!(" {it}")).unwrap_or_default();
-                    (hit.impact, hit.detail) = (Impact::Note, Some(why + &rest));
-                }
-            }
+        let why = |index: usize, hit: &Hit| {
+            let is_open = || {
+                reach.as_ref().is_some_and(|it| it.of(self.graph.node(index, hit.block)) != State::Guarded)
+            };
+            let needs_workers = [&UNGUARDED_MAIN, &LAMBDA, &STATE].iter().any(|it| hit.is(it));
+            self.why_idle(index, hit, &changed, loads_files)
+                .or_else(|| why_uncalled(index, hit, &uncalled).filter(|_| is_open()))
+                .or_else(|| (has_no_workers && needs_workers).then(|| NO_WORKERS.to_owned()))
+        };
+        let hits = self.files.iter().enumerate().flat_map(|(index, file)| {
+            file.hits.iter().enumerate().map(move |(number, hit)| (index, number, hit))
+        });
+        let alarms = hits.filter(|(.., hit)| hit.impact.asks_for_action());
+        let idle: Vec<_> =
+            alarms.filter_map(|(index, number, hit)| Some((index, number, why(index, hit)?))).collect();
+        for (index, number, why) in idle {
+            let hit = &mut self.files[index].hits[number];
+            let rest = hit.detail.take().map(|it| format!(" {it}")).unwrap_or_default();
+            (hit.impact, hit.detail) = (Impact::Note, Some(why + &rest));
         }
     }
 
@@ -107,12 +106,6 @@ impl Project {
             .then(|| "It is made anew for each sample, inside the worker.".to_owned())
     }
 
-    fn why_uncalled(&self, index: usize, hit: &Hit, uncalled: &FxHashSet<Node>) -> Option<String> {
-        let function = self.files[index].outline.definition_around(hit.range.start())?;
-        (hit.tie != Tie::Required && uncalled.contains(&self.graph.node(index, function.block)))
-            .then(|| format!("Nothing in the project calls `{}`.", function.name))
-    }
-
     /// Settings and a library's variables are there to be read, and so is all of a module that is handed on whole.
     fn may_be_read_elsewhere(&self, index: usize, variable: Word) -> bool {
         if self.files[index].is_settings() {
@@ -148,4 +141,9 @@ impl Project {
                 })
         })
     }
+}
+
+fn why_uncalled(index: usize, hit: &Hit, uncalled: &Uncalled) -> Option<String> {
+    let (_, name) = uncalled.get(&index)?.iter().find(|(range, _)| range.contains_range(hit.range))?;
+    (hit.tie != Tie::Required).then(|| format!("Nothing that the project runs uses `{name}`."))
 }

@@ -18,6 +18,7 @@ pub mod launches;
 mod lineage;
 mod loaders;
 mod lookups;
+pub mod mentions;
 pub mod names;
 mod nesting;
 pub mod offers;

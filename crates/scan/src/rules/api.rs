@@ -157,7 +157,9 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         return;
     }
     if hit.is(&versions::REMOVED) {
-        return reader.report(hit.fix(Safe, renames::of_use(reader, api, expr, name)));
+        // It is the import of a bare name that fails.
+        let is_moot = expr.is_name_expr() && !reader.names.optional.contains(first);
+        return reader.report(hit.note_if(is_moot).fix(Safe, renames::of_use(reader, api, expr, name)));
     }
     let is_switched_off = call.is_some_and(|call| {
         let is_amp = hit.is(&precision::AUTOCAST) && precision::is_disabled(call);

@@ -7,6 +7,7 @@ use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::{Expr, ExprCall};
 
 use super::edits::{from_method_name, wrap};
+use super::loading::is_made_an_array;
 use super::{Impacts, Rule, python};
 use crate::hit::{Hit, When};
 use crate::patch::helper_function;
@@ -70,7 +71,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             if stays && !may_move() {
                 reader.report(hit.when(When::NoteUnless(Fact::DefaultDevice)));
             } else if !is_on_host {
-                reader.report(hit);
+                reader.report(hit.note_if(is_made_an_array(reader)));
             }
         }
         ("", Some((_, "register_buffer"))) => buffer(reader, call),

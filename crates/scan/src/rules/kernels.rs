@@ -46,7 +46,7 @@ pub const CALL: Rule = Rule {
     title: "Use of a CUDA kernel or library",
     kind: CustomKernel,
     impacts: Impacts::everywhere(Blocks),
-    reason: "This line runs it, so catching a failed import is not enough.",
+    reason: "This line runs code that exists only for CUDA, so catching a failed import is not enough.",
     remedy: WRITE_A_FALLBACK,
     example: python(
         "try:\n    import scan_cuda\nexcept ImportError:\n    scan_cuda = None\ny = scan_cuda.forward(x)",

@@ -86,8 +86,8 @@ fn note_file(reader: &mut Reader, call: &ExprCall, location: Option<&Expr>, is_p
     reader.outline.loads.push(load);
 }
 
-/// `torch.load(path).numpy()` has only ever worked for a tensor that was saved from the CPU.
-fn is_made_an_array(reader: &Reader) -> bool {
+/// `.numpy()` follows at once, which has only ever worked for a tensor on the CPU.
+pub fn is_made_an_array(reader: &Reader) -> bool {
     matches!(reader.parents.last(), Some(Expr::Attribute(member)) if &member.attr == "numpy")
 }
 

@@ -3,6 +3,7 @@
 use ruff_python_ast::comparable::ComparableExpr;
 use ruff_python_ast::helpers::{any_over_body, any_over_expr};
 use ruff_python_ast::{Expr, ExprCall, Stmt};
+use ruff_text_size::Ranged;
 
 use crate::python::Reader;
 use crate::python::branches::value_of;
@@ -11,6 +12,9 @@ use crate::python::syntax::{last_name, mentions};
 /// A statement above it in the same body has written it, by itself or in a loop.
 pub fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
     let Some(written) = call.arguments.args.first() else { return false };
+    if is_written_in_same_loop(reader, written) {
+        return true;
+    }
     let mut path = written;
     for statement in reader.earlier.iter().rev() {
         let stores =
@@ -26,6 +30,28 @@ pub fn loads_own_file(reader: &Reader, call: &ExprCall) -> bool {
         }
     }
     false
+}
+
+/// A loop goes back to its best epoch: it loads `path_of(best)`, and saves to `path_of(epoch)`.
+fn is_written_in_same_loop(reader: &Reader, path: &Expr) -> bool {
+    let latest = reader
+        .earlier
+        .iter()
+        .rev()
+        .filter_map(Stmt::as_assign_stmt)
+        .find(|it| is_same(reader, &it.targets[0], path));
+    let Some(maker) = latest.map_or(path, |it| &it.value).as_call_expr().filter(|it| it.func.is_name_expr())
+    else {
+        return false;
+    };
+    let saves_there = |it: &Expr| {
+        let save = it.as_call_expr().filter(|call| reader.names.is(&call.func, "torch.save"));
+        let file = save.and_then(|call| call.arguments.args.get(1)?.as_call_expr());
+        file.is_some_and(|it| is_same(reader, &it.func, &maker.func))
+    };
+    let mut loops = reader.function.map_or(reader.module, |it| &it.body).iter().filter_map(Stmt::as_for_stmt);
+    mentions(reader.text(maker), &["best"])
+        && loops.any(|it| it.range.contains_range(path.range()) && any_over_body(&it.body, saves_there))
 }
 
 /// With a setting in front of the save, the loop may be one that only evaluates.

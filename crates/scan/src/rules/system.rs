@@ -126,7 +126,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         "torch.multiprocessing.set_sharing_strategy"
             if first.and_then(syntax::string) == Some("file_descriptor") =>
         {
-            reader.report(Hit::new(&LINUX, call).detail("A Mac shares tensors only through `file_system`."));
+            reader.report(
+                Hit::new(&LINUX, call)
+                    .reason("A Mac shares tensors only through `file_system`.")
+                    .remedy("Use `file_system`."),
+            );
         }
         "os.environ.setdefault" | "os.putenv" => {
             let texts =
@@ -238,7 +242,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
 pub fn renderer(variable: &str, value: &str, range: TextRange) -> Option<Hit> {
     let is_for_linux = matches!((variable, value), ("MUJOCO_GL" | "PYOPENGL_PLATFORM", "egl" | "osmesa"));
     let hit = is_for_linux.then(|| Hit::new(&LINUX, range))?;
-    let hit = hit.detail("This way of rendering without a screen does not exist on a Mac.");
+    let hit = hit.reason("This way of rendering without a screen does not exist on a Mac.");
     Some(hit.remedy("Leave the variable unset on a Mac."))
 }
 
@@ -248,7 +252,7 @@ pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
     } else if matches!(path, "ffmpeg" | "sox") {
         reader.report(Hit::new(&PROGRAM, range).detail(format!("This module runs the program `{path}`.")));
     } else if path.starts_with("google.colab") {
-        let hit = Hit::new(&PATH, range).tie(Tie::Missing).detail("This module exists only on Colab.");
+        let hit = Hit::new(&PATH, range).tie(Tie::Missing).reason("This module exists only on Colab.");
         reader.report(hit.remedy(NO_COLAB));
     }
 }

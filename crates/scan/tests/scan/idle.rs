@@ -367,6 +367,7 @@ fn a_function_that_nothing_calls() {
                     "import torch\ndef used():\n    torch.ones(1).cuda()\n{decorator}\ndef spare():\n    torch.ones(1).cuda()"
                 ),
             ),
+            ("configs/base.yaml", "lr: 1"),
             (path, text),
         ]);
         assert!(alarms(&found).contains(&"tools.py:3 cuda-transfer".to_owned()));
@@ -385,9 +386,81 @@ fn a_function_that_nothing_calls() {
     for other in [
         ("README.md", "Then call `spare`."),
         ("configs/a.yaml", "hook: spare"),
-        ("setup.py", "from setuptools import setup\nsetup()"),
+        ("configs/README.md", "Then call `spare`."),
+        ("hubconf.py", "from tools import spare"),
+        ("demo.ipynb", &crate::notebook(&["tools.spare()"])),
         ("broken.py", "print 'a'\ndef ("),
     ] {
         assert!(is_alarm("", "", other), "{other:?}");
     }
+}
+
+#[test]
+fn classes_and_methods_that_nothing_in_use_names() {
+    let tools = "import torch
+class Timer:
+    def __enter__(self):
+        wait()
+def wait():
+    torch.cuda.synchronize()
+class Net(BASE):
+    \"\"\"See spread_out.\"\"\"
+    def forward(self, x):
+        return x.cuda()
+    def spread_out(self):
+        self.cuda()
+    def on_start(self):
+        self.cuda()";
+    let lines = |base: &str, call: &str, more: crate::Files| {
+        let script = format!(
+            "import torch\nfrom tools import Net, Timer\nif __name__ == '__main__':\n    Net()(x)\n    {call}"
+        );
+        let tools = tools.replace("BASE", base);
+        let found = scan(&[&[("train.py", &*script), ("tools.py", &*tools)], more].concat());
+        let alarms = found.findings.iter().filter(|it| it.path == "tools.py" && it.impact.asks_for_action());
+        alarms.map(|it| it.line).collect::<Vec<_>>()
+    };
+    assert_eq!(lines("torch.nn.Module", "", &[]), [10, 14]);
+    assert_eq!(lines("torch.nn.Module", "Timer()", &[]), [6, 10, 14]);
+    assert_eq!(lines("torch.nn.Module", "__import__(name)", &[]), [6, 10, 14]);
+    for call in ["net.spread_out()", "getattr(net, f'spread_{how}')()", "import fire"] {
+        assert_eq!(lines("torch.nn.Module", call, &[]), [10, 12, 14], "{call}");
+    }
+    // A library may call any method of its own classes.
+    assert_eq!(lines("transformers.PreTrainedModel", "", &[]), [10, 12, 14]);
+    assert_eq!(lines("object", "", &[("big.py", "class Big(Net, Trainer):\n    pass")]), [10, 12, 14]);
+    let offered = ("pkg/__init__.py", "from tools import Timer");
+    assert_eq!(lines("object", "", &[offered]), [10, 14]);
+    assert_eq!(
+        lines("object", "", &[offered, ("setup.py", "from setuptools import setup\nsetup()")]),
+        [6, 10, 14]
+    );
+}
+
+#[test]
+fn a_backend_in_the_settings_counts_only_if_a_group_may_start() {
+    let found = |test: &str| {
+        let script =
+            format!("import torch\nif {test}:\n    torch.distributed.init_process_group(h.backend)\nrun()");
+        alarms(&scan(&[("train.py", &script), ("config.json", "{\n\"backend\": \"nccl\"\n}")]))
+    };
+    assert_eq!(found("h.num_gpus > 1"), [""; 0]);
+    assert_eq!(found("h.resume"), ["config.json:2 nccl"]);
+}
+
+#[test]
+fn what_another_line_settles() {
+    crate::check(
+        "import torch
+from torchvision.transforms import Scale # -> removed-api
+Scale(8)
+def show(points):
+    return points.double().numpy(), self.cpu()
+for epoch in epochs:
+    if stops:
+        path = path_of(best_epoch)
+        net.load_state_dict(torch.load(path))
+        net.load_state_dict(torch.load(other(best_epoch))) # -> load-without-location
+    torch.save(net.state_dict(), path_of(epoch))",
+    );
 }
