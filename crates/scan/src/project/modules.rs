@@ -283,13 +283,14 @@ impl<'a> Modules<'a> {
     /// `from . import _C` in a package's `__init__.py` leads back to the same file.
     fn imports_from_itself(&self, module: usize, name: &str) -> bool {
         let file = &self.files[module];
-        let own = [format!(".{name}"), format!("{}.{name}", file_name(parent(&file.path)))];
+        let whole = format!(".{}.{name}", parent(&file.path).replace('/', "."));
+        let is_own = |path: &String| {
+            *path == format!(".{name}") || path.contains('.') && whole.ends_with(&format!(".{path}"))
+        };
         match file.outline.exports.get(name) {
-            Some(Export::Import(path)) => own.contains(path),
+            Some(Export::Import(path)) => is_own(path),
             // So does a star import of a module that asks the package for the name.
             None if file.stem() == "__init__" => {
-                let whole = format!("{}.{name}", parent(&file.path).replace('/', "."));
-                let is_own = |path: &String| own.contains(path) || whole.ends_with(path.as_str());
                 let mut starred = self.stars[module].iter().map(|&it| &self.files[it].outline.exports);
                 starred.any(|it| matches!(it.get(name), Some(Export::Import(path)) if is_own(path)))
             }

@@ -16,7 +16,9 @@ const MOST_VARIABLES: usize = 8;
 
 impl<'a> Reader<'a> {
     pub fn written_path(&self, path: &Expr) -> String {
-        Writing { reader: self, variables: 0 }.of(path, 0)
+        let mut letters: Vec<char> = Writing { reader: self, variables: 0 }.of(path, 0).chars().collect();
+        letters.dedup_by(|letter, before| (*letter, *before) == ('*', '*'));
+        letters.into_iter().collect()
     }
 
     /// The default of `args.weights`, unless the file gives that another value.

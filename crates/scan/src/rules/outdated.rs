@@ -2,20 +2,22 @@
 
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use ruff_python_ast::{Expr, ExprCall, Stmt, StmtClassDef};
-use ruff_text_size::{TextRange, TextSize};
+use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::versions::REMOVED;
 use crate::hit::{Edit, Hit, When};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::syntax::{
-    after_each, elements, has_unpacking, integer, keyword, mentions, method, string,
+    after_each, elements, has_unpacking, integer, keyword, lines, mentions, method, string,
 };
 use crate::python::value::Value;
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if let Some((detail, remedy)) = outdated_form(reader, call, name) {
-        reader.report(Hit::new(&REMOVED, call).detail(detail).remedy(remedy));
+        reader.report(
+            Hit::new(&REMOVED, call).note_if(is_second_try(reader, call)).detail(detail).remedy(remedy),
+        );
     } else if name.is_empty() && asks_loader_for_next(reader, call) {
         let hit =
             Hit::new(&REMOVED, call).detail("A loader's iterator has `.next()` only in torch before 1.13.");
@@ -31,6 +33,15 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     } else if keyword(call, "topk").and_then(elements).is_some_and(|ranks| ranks.len() > 1) {
         reader.note_fact(Fact::SeveralRanks);
     }
+}
+
+/// The first line of a handler, for the releases in which the same function has just failed in another form.
+fn is_second_try(reader: &Reader, call: &ExprCall) -> bool {
+    let above =
+        reader.statement.and_then(|it| reader.code().get(..it.start().to_usize())).unwrap_or_default();
+    let mut above = lines(above).rev().map(str::trim).filter(|line| !line.is_empty());
+    above.next().is_some_and(|line| line.starts_with("except"))
+        && above.next().is_some_and(|line| line.contains(reader.text(&*call.func)))
 }
 
 /// `x.cuda(async=True)`, in a file that does not parse.

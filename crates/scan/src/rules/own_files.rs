@@ -68,22 +68,42 @@ fn saves(reader: &Reader, statement: &Stmt, path: &Expr, is_in_loop: bool) -> bo
             in_body(&branch.body)
                 || others.any(|it| it.test.as_ref().is_none_or(is_open) && in_body(&it.body))
         }
-        Stmt::Expr(_) => {
-            value_of(statement).and_then(Expr::as_call_expr).is_some_and(|it| writes(reader, it, path))
-        }
+        Stmt::Expr(_) => value_of(statement)
+            .and_then(Expr::as_call_expr)
+            .is_some_and(|it| writes(reader, it, path, is_in_loop)),
         _ => false,
     }
 }
 
 /// `torch.save(state, path)`, or `early_stopping(loss, model, folder)` with a folder that the path is made of.
-fn writes(reader: &Reader, call: &ExprCall, path: &Expr) -> bool {
+fn writes(reader: &Reader, call: &ExprCall, path: &Expr, is_in_loop: bool) -> bool {
     let Some(last) = call.arguments.args.last() else { return false };
     if reader.names.is(&call.func, "torch.save") {
-        return is_same(reader, last, path);
+        return is_same(reader, last, path) || is_in_loop && fills_same_blanks(reader, last, path);
     }
     last_name(&call.func).is_some_and(|it| mentions(it, &["early_stopping", "earlystopping"]))
         && last_name(last).is_some_and(|it| mentions(it, &["path", "dir"]))
         && any_over_expr(path, |part: &Expr| is_same(reader, part, last))
+}
+
+/// A loop saves each epoch as `f"{out}/epoch_{n}.pt"`, and the best is then loaded by the same start and end.
+fn fills_same_blanks(reader: &Reader, one: &Expr, other: &Expr) -> bool {
+    let start = |path: &Expr| {
+        reader
+            .text(path)
+            .split(['+', ',', '%'])
+            .next()
+            .unwrap_or_default()
+            .split('}')
+            .next()
+            .unwrap_or_default()
+            .trim()
+    };
+    let pattern = reader.written_path(one);
+    pattern.contains("epoch")
+        && pattern == reader.written_path(other)
+        && start(one) == start(other)
+        && mentions(reader.text(other), &["best"])
 }
 
 fn is_stored(expr: &Expr) -> bool {

@@ -79,7 +79,7 @@ const CLUSTER_ROOTS: &[&str] = &[
     "kaggle", "disk", "afs", "fs", "public", "local", "n", "u", "scr", "srv",
 ];
 /// The same, whatever follows: `/sharedata`, `/nfshome`.
-const CLUSTER_ROOT_STARTS: &[&str] = &["share", "scratch", "nfs"];
+const CLUSTER_ROOT_STARTS: &[&str] = &["share", "scratch", "nfs", "datadrive", "datadisk"];
 
 #[rustfmt::skip]
 const STARTERS: &[&str] = &[
@@ -247,7 +247,7 @@ pub fn renderer(variable: &str, value: &str, range: TextRange) -> Option<Hit> {
 }
 
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
-    if matches!(path.split('.').next(), Some("submitit" | "simple_slurm" | "dask_jobqueue")) {
+    if matches!(path.split('.').next(), Some("submitit" | "simple_slurm" | "dask_jobqueue" | "mpi4py")) {
         reader.report(Hit::new(&SCHEDULER, range).impact(Note));
     } else if matches!(path, "ffmpeg" | "sox") {
         reader.report(Hit::new(&PROGRAM, range).detail(format!("This module runs the program `{path}`.")));

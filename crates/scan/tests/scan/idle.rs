@@ -464,3 +464,22 @@ for epoch in epochs:
     torch.save(net.state_dict(), path_of(epoch))",
     );
 }
+
+#[test]
+fn a_second_try_and_the_runs_own_best_epoch() {
+    crate::check(
+        "import torch, yaml
+try:
+    settings = yaml.load(file, Loader=yaml.FullLoader)
+except AttributeError:
+    settings = yaml.load(file)
+try:
+    settings = read(file)
+except OSError:
+    settings = yaml.load(file) # -> removed-api
+for n in epochs:
+    torch.save(state, args.out + '_epoch_' + str(n))
+torch.load(args.out + '_epoch_' + str(best + 1))
+torch.load(args.teacher + '_epoch_' + str(best)) # -> load-without-location",
+    );
+}
