@@ -285,7 +285,8 @@ impl<'a> Modules<'a> {
         let file = &self.files[module];
         let whole = format!(".{}.{name}", parent(&file.path).replace('/', "."));
         let is_own = |path: &String| {
-            *path == format!(".{name}") || path.contains('.') && whole.ends_with(&format!(".{path}"))
+            *path == format!(".{name}")
+                || path.contains('.') && whole.ends_with(&format!(".{}", path.trim_start_matches('.')))
         };
         match file.outline.exports.get(name) {
             Some(Export::Import(path)) => is_own(path),

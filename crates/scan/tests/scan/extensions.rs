@@ -535,16 +535,18 @@ fn an_operator_of_cudnn_needs_cuda_even_through_a_wrapper_in_plain_cpp() {
 
 #[test]
 fn a_package_that_imports_its_extension_by_its_whole_name() {
-    let found = crate::scan(&[
-        ("train.py", "import torch\nimport det.ops.nms\nrun()"),
-        ("det/__init__.py", ""),
-        ("det/ops/nms/__init__.py", "from det.ops.nms import nms_cuda"),
-        (
-            "det/ops/nms/setup.py",
-            "from torch.utils.cpp_extension import CUDAExtension\nsetup(ext_modules=[CUDAExtension('nms_cuda', ['nms.cu'])])",
-        ),
-        ("det/ops/nms/nms.cu", "__global__ void nms() {}"),
-    ]);
-    assert_eq!(found.route, portproof_model::scan::Route::CudaRequired);
-    assert!(crate::alarms(&found).contains(&"det/ops/nms/__init__.py:1 extension-import".to_owned()));
+    for import in ["from det.ops.nms import nms_cuda", "from ..nms import nms_cuda"] {
+        let found = crate::scan(&[
+            ("train.py", "import torch\nimport det.ops.nms\nrun()"),
+            ("det/__init__.py", ""),
+            ("det/ops/nms/__init__.py", import),
+            (
+                "det/ops/nms/setup.py",
+                "from torch.utils.cpp_extension import CUDAExtension\nsetup(ext_modules=[CUDAExtension('nms_cuda', ['nms.cu'])])",
+            ),
+            ("det/ops/nms/nms.cu", "__global__ void nms() {}"),
+        ]);
+        assert_eq!(found.route, portproof_model::scan::Route::CudaRequired);
+        assert!(crate::alarms(&found).contains(&"det/ops/nms/__init__.py:1 extension-import".to_owned()));
+    }
 }
