@@ -150,6 +150,13 @@ pub fn api(name: &str) -> Option<&'static Api> {
     prefixes(name).find_map(|prefix| BY_NAME.get(prefix).copied())
 }
 
+/// The names of the rows that lie directly in `module`, each also in full.
+pub fn members(module: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let names =
+        APIS.iter().flat_map(|api| &api.names).filter_map(|it| Some((it.rsplit_once('.')?, it.as_str())));
+    names.filter(move |((home, _), _)| *home == module).map(|((_, name), whole)| (name, whole))
+}
+
 pub fn package_of_module(module: &str) -> Option<&'static Package> {
     // Most names are none of these, and their first three letters tell.
     static STARTS: LazyLock<FxHashSet<&[u8]>> =

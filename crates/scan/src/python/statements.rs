@@ -15,6 +15,7 @@ use super::syntax::{boolean, elements, integer, last_name, mentions, root, strin
 use super::truth::Truth;
 use super::value::Value;
 use crate::rules::fallbacks::holds_device;
+use crate::tables;
 use crate::{patch, rules};
 
 impl<'a> Reader<'a> {
@@ -165,6 +166,9 @@ impl<'a> Reader<'a> {
                 }
                 if self.current().is_gated && self.is_missing_module(&module) {
                     self.starred_kernel = Some(module.clone());
+                }
+                for (name, whole) in tables::members(&module).filter(|_| module.starts_with("torch.cuda")) {
+                    self.bind(name, Meaning::Import(whole.into()));
                 }
                 self.constants.clear();
                 self.outline.star_imports.push(module.clone());

@@ -55,9 +55,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
     note_wide_arguments(reader, call, name);
     match (name, method(call)) {
-        ("torch.tensor" | "torch.as_tensor", _) => made_on_device(reader, call),
+        ("torch.tensor" | "torch.as_tensor" | "torch.asarray", _) => made_on_device(reader, call),
         ("torchdiffeq.odeint" | "torchdiffeq.odeint_adjoint", _) => solver(reader, call),
-        ("", Some((receiver, "double"))) => {
+        ("", Some((receiver, "double" | "cdouble"))) => {
             let is_on_host =
                 matches!(reader.value(receiver), Value::HostTensor | Value::Tensor64 | Value::FromArray);
             let hit = Hit::new(&FLOAT64, from_method_name(call));
@@ -74,7 +74,20 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                 reader.report(hit.note_if(is_made_an_array(reader)));
             }
         }
-        ("", Some((_, "register_buffer"))) => buffer(reader, call),
+        ("", Some((_, "register_buffer"))) => member(
+            reader,
+            call,
+            call.arguments.find_argument_value("tensor", 1),
+            "A buffer moves with its module.",
+        ),
+        ("torch.nn.Parameter" | "torch.nn.parameter.Parameter", _) if !is_narrowed_afterwards(reader) => {
+            member(
+                reader,
+                call,
+                call.arguments.find_argument_value("data", 0),
+                "A parameter moves with its module.",
+            )
+        }
         ("", Some((receiver, "cuda"))) => transfer(reader, call, receiver),
         ("", Some((receiver, "to"))) if moves_only(reader, call) => transfer(reader, call, receiver),
         _ if helper_function(name) == Some("move") => {
@@ -256,10 +269,9 @@ fn made_on_device(reader: &mut Reader, call: &ExprCall) {
     }
 }
 
-/// A buffer moves to the device with its module.
-fn buffer(reader: &mut Reader, call: &ExprCall) {
-    let Some(tensor) = call.arguments.find_argument_value("tensor", 1) else { return };
-    let hit = Hit::new(&ARRAY64, call).detail("A buffer moves with its module.");
+fn member(reader: &mut Reader, call: &ExprCall, tensor: Option<&Expr>, detail: &str) {
+    let Some(tensor) = tensor else { return };
+    let hit = Hit::new(&ARRAY64, call).detail(detail);
     match reader.value(tensor) {
         Value::Tensor64 => reader.report(hit),
         _ => report_if_handed_wide(reader, tensor, hit),

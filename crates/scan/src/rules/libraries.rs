@@ -26,6 +26,22 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             reader.report(hit.remedy("Set `accelerator` to the device in the configuration."));
         }
         ("torch_geometric", "DataParallel") => reader.report(Hit::new(&DATA_PARALLEL, call)),
+        ("mitsuba", "set_variant") if matches!(&*call.arguments.args, [only] if starts(only, "cuda")) => {
+            reader.report(on_gpu(call, "Use the `llvm` variant of the same name."))
+        }
+        ("open3d", "Device") if call.arguments.args.first().is_some_and(|it| starts(it, "cuda")) => {
+            reader.report(on_gpu(call, "Use `CPU:0`."))
+        }
+        ("xgboost", _) if keyword(call, "tree_method").and_then(string) == Some("gpu_hist") => {
+            reader.report(on_gpu(call, "Use `hist`."))
+        }
+        (_, _) if callee.ends_with("TrainingArguments") => {
+            let spread = ["deepspeed", "fsdp"].into_iter().filter_map(|it| call.arguments.find_keyword(it));
+            for setting in spread.filter(|it| string(&it.value).is_some_and(|it| !it.is_empty())) {
+                let hit = Hit::new(&TRAINER, setting).reason("This spreads the model over several GPUs.");
+                reader.report(hit.remedy("On one device, leave it out."));
+            }
+        }
         ("clip", "load") | ("whisper", "load_model") => chooses_alone(reader, call, 1),
         ("stable_baselines3" | "sb3_contrib", _) if SB3_ALGORITHMS.contains(&callee) => {
             chooses_alone(reader, call, usize::MAX)
@@ -45,6 +61,14 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         }
         _ => {}
     }
+}
+
+fn starts(text: &Expr, start: &str) -> bool {
+    string(text).is_some_and(|it| it.to_ascii_lowercase().starts_with(start))
+}
+
+fn on_gpu(call: &ExprCall, remedy: &str) -> Hit {
+    Hit::new(&FEATURE, call).reason("It selects the library's code for CUDA.").remedy(remedy)
 }
 
 /// The library takes CUDA or else the CPU, unless it is given a device by keyword or at `position`.

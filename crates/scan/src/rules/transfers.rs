@@ -70,8 +70,16 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         (_, Some("add_safe_globals")) | ("torch.serialization.add_safe_globals", _) => {
             reader.outline.traits.widens_loading = true
         }
+        ("torch.hub.load_state_dict_from_url" | "torch.utils.model_zoo.load_url", _) => {
+            let is_unplaced =
+                call.arguments.find_argument("map_location", 2).is_none() && !has_unpacking(call);
+            let hit =
+                Hit::new(&LOAD, call).impact(Note).detail("Published weights are mostly saved from the CPU.");
+            reader.report_if(is_unplaced, hit);
+        }
+        ("", None) if reader.text(&*call.func) == "getattr" => looked_up(reader, call),
         ("torch.save", _) => super::pickles::save(reader, call),
-        ("torch.device", _) | (_, Some("to")) => index(reader, call),
+        ("torch.device" | "torch.set_default_device", _) | (_, Some("to")) => index(reader, call),
         (_, Some("cuda")) if name != "torch.cuda" && !is_own_callable(reader, call) => {
             transfer(reader, call, name)
         }
@@ -110,6 +118,17 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                 .for_each(|device| numbered(reader, Some(device)));
         }
         _ => {}
+    }
+}
+
+/// `getattr(x, "cuda")()`, or `getattr(torch.cuda, name)` with no default.
+fn looked_up(reader: &mut Reader, call: &ExprCall) {
+    let [owner, member] = &*call.arguments.args else { return };
+    let is_called = matches!(reader.parents.last(), Some(Expr::Call(it)) if it.func.range() == call.range());
+    if reader.names.is(owner, "torch.cuda") && reader.text(member).contains("Tensor") {
+        reader.report(Hit::new(&super::tensor_types::TENSOR_TYPE, call));
+    } else if is_called && literal(member) == Some("cuda") {
+        reader.report(Hit::new(&TRANSFER, call));
     }
 }
 

@@ -141,3 +141,33 @@ fn what_may_need_cuda_is_noted() {
     assert_eq!(notes("a.py", code), ["3 data-parallel", "4 device-index", "5 spawn-state"]);
     assert_eq!(notes("a.yaml", "precision: amp_bf16"), ["1 mixed-precision"]);
 }
+
+#[test]
+fn other_ways_to_name_cuda() {
+    check(
+        "import torch, numpy as np, mitsuba as mi, open3d as o3d, xgboost
+from torch.cuda.amp import *
+from transformers import TrainingArguments
+scaler = GradScaler() # -> cuda-amp
+getattr(x, 'cuda')() # -> cuda-transfer
+on = getattr(args, 'cuda')
+getattr(torch.cuda, kind + 'Tensor') # -> cuda-tensor-type
+backend = torch.distributed.Backend.NCCL # -> nccl
+torch.ops.aten._flash_attention_forward(q) # -> cuda-api
+mi.set_variant('cuda_ad_rgb') # -> cuda-feature
+mi.set_variant('cuda_ad_rgb', 'llvm_ad_rgb')
+o3d.core.Device('CUDA:0') # -> cuda-feature
+xgboost.XGBClassifier(tree_method='gpu_hist') # -> cuda-feature
+TrainingArguments(deepspeed='zero2.json') # -> trainer-device
+TrainingArguments(deepspeed=None, fsdp='')
+torch.nn.Parameter(torch.from_numpy(np.zeros(3))) # -> float64-transfer
+torch.nn.Parameter(torch.from_numpy(np.zeros(3)).float())
+torch.asarray(np.zeros(3), device=device) # -> float64-transfer
+x.cdouble() # -> float64",
+    );
+    check_for(Target::Cpu, "train.py", "import torch\ntorch.set_default_device(0) # -> device-index");
+    assert_eq!(
+        notes("a.py", "import torch\ntorch.hub.load_state_dict_from_url(url)"),
+        ["2 load-without-location"]
+    );
+}
