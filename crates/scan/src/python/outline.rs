@@ -286,6 +286,7 @@ pub struct Traits {
     /// Its top level does work, beyond defining things.
     pub does_work: bool,
     pub uses_torch: bool,
+    pub imports_numpy: bool,
     /// It names the target's device, or asks torch for whichever there is.
     pub selects_target: bool,
     pub starts_workers: bool,

@@ -53,7 +53,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             .is_some_and(|(it, _)| matches!(reader.value(it), Value::HostTensor | Value::FromArray));
         reader.report_if(!is_on_host, Hit::new(&FLOAT64, dtype));
     }
-    note_wide_arguments(reader, call, name);
+    if reader.outline.traits.imports_numpy {
+        note_wide_arguments(reader, call, name);
+    }
     match (name, method(call)) {
         ("torch.tensor" | "torch.as_tensor" | "torch.asarray", _) => made_on_device(reader, call),
         ("torchdiffeq.odeint" | "torchdiffeq.odeint_adjoint", _) => solver(reader, call),

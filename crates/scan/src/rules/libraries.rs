@@ -17,6 +17,10 @@ const OPTIMIZERS: &[&str] =
     &["paged_adam", "paged_lion", "adamw_bnb_8bit", "adamw_8bit", "lion_8bit", "adamw_apex_fused"];
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    // Most calls are these.
+    if name.is_empty() || name.starts_with("torch.") || name.starts_with('.') {
+        return;
+    }
     let (library, callee) =
         (name.split('.').next().unwrap_or_default(), name.rsplit('.').next().unwrap_or_default());
     match (library, callee) {

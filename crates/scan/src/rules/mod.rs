@@ -227,6 +227,7 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
 }
 
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
+    reader.outline.traits.imports_numpy |= path.starts_with("numpy");
     api::import(reader, path, range);
     system::import(reader, path, range);
     device_names::import(reader, path);

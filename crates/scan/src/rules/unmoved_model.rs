@@ -33,7 +33,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
 
 fn moves_given_model(reader: &Reader, call: &ExprCall, name: &str) -> bool {
     let moved = match syntax::method(call) {
-        _ if helper_function(name) == Some("move") => call.arguments.args.first(),
+        _ if name.ends_with(".move") && helper_function(name).is_some() => call.arguments.args.first(),
         Some((model, "to" | "cuda")) => Some(model),
         _ => None,
     };

@@ -101,7 +101,9 @@ fn option_in(reader: &Reader, count: &Expr) -> Option<String> {
 }
 
 fn names_workers(name: &str) -> bool {
-    syntax::mentions(name, &["worker", "thread"])
+    let name = name.strip_suffix(['s', 'S']).unwrap_or(name);
+    let end = name.get(name.len().saturating_sub("worker".len())..).unwrap_or_default();
+    end.eq_ignore_ascii_case("worker") || end.eq_ignore_ascii_case("thread")
 }
 
 /// The `__init__` of a data set that goes to each worker with all that it keeps.
