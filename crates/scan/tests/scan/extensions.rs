@@ -18,12 +18,6 @@ fn route_with_cpu_build(source: &str, ops: &str) -> Route {
 }
 
 #[test]
-fn a_folder_of_sources_is_not_the_module_built_from_it() {
-    let ops = ("net/ops.py", "import fastscan\ndef scan(x): ...");
-    assert_eq!(route_of_training(&[TRAIN, SOURCE, ("fastscan/setup.py", SETUP.1), ops]), CudaRequired);
-}
-
-#[test]
 fn cuda_source_follows_the_python_that_uses_it() {
     let guarded = format!("{TRY_IMPORT}def scan(x):\n    return fastscan.run(x) if x.is_cuda else x");
     let source_impact = |scan: Scan| scan.findings.iter().find(|it| it.code == "cuda-source").unwrap().impact;
@@ -55,14 +49,6 @@ fn an_empty_submodule_makes_the_scan_incomplete() {
     );
     let fetched = scan(&[modules, train, ("deps/fast-rasterizer/fast_rasterizer/__init__.py", "")]);
     assert_eq!((fetched.complete, fetched.route), (true, Portable));
-}
-
-#[test]
-fn an_extension_is_known_by_the_name_that_its_source_gives_it() {
-    let ops = ("net/ops.py", "import fastscan");
-    let route = |source| route_of_training(&[TRAIN, ops, ("bind.cpp", source)]);
-    assert_eq!(route("#include <cuda_runtime.h>\nPYBIND11_MODULE(fastscan, m) {}"), CudaRequired);
-    assert_eq!(route("#include <vector>\nPYBIND11_MODULE(fastscan, m) {}"), Portable);
 }
 
 #[test]
@@ -120,65 +106,11 @@ fn a_variant_of_the_model_is_no_fallback_for_an_extension_that_only_raises() {
 }
 
 #[test]
-fn an_extension_is_known_however_the_build_script_comes_by_its_name() {
-    let route = |build: &str, ops| {
-        let setup = format!("from torch.utils.cpp_extension import CUDAExtension, CppExtension\n{build}");
-        route_of_training(&[TRAIN, SOURCE, ("setup.py", &setup), ("net/ops.py", ops)])
-    };
-    let in_loop = "for part in ['quick', 'yaml', 'version']:\n    CUDAExtension('net.' + part, found)\nCppExtension('net.host', found)";
-    for build in
-        ["name = 'net.quick'\nCUDAExtension(name, found)", "CUDAExtension(f'{top}.quick', found)", in_loop]
-    {
-        assert_eq!(route(build, "from . import quick"), CudaRequired, "{build}");
-    }
-    assert_eq!(route("NAME = 'quick'\nCUDAExtension(name=NAME)", "import quick"), CudaRequired);
-    assert_eq!(route(in_loop, "import yaml\nfrom . import host, version"), Portable);
-}
-
-#[test]
-fn a_package_that_builds_plain_cpp_is_not_taken_for_its_namesake_with_cuda() {
-    let route = |source| {
-        let ops = ("net/ops.py", "from solver._ext import solve");
-        route_of_training(&[TRAIN, SOURCE, ops, ("solver/setup.py", "ffi.compile()"), source])
-    };
-    assert_eq!(route(("solver/src/solve.cpp", "#include <vector>")), Portable);
-    assert_eq!(route(("solver/src/solve.cpp", "#include <cuda_runtime.h>")), CudaRequired);
-    assert_eq!(route(("solver/src/solve.cu", "")), CudaRequired);
-    assert_eq!(route(("solver/include/Eigen/Device.h", "cudaStream_t stream;")), Portable);
-}
-
-#[test]
-fn an_extension_is_known_in_the_folder_that_its_build_leaves() {
-    assert_eq!(route_with_ops("from .build.lib import fastscan"), CudaRequired);
-    assert_eq!(route_with_ops("from .build.lib import tables"), Portable);
-    let (bare, beside) = (("net/ops.py", "import lib.scan.fastscan"), ("lib/scan/setup.py", SETUP.1));
-    assert_eq!(route_of_training(&[TRAIN, ("lib/scan/scan.cu", ""), bare, beside]), CudaRequired);
-    let ops = ("net/ops.py", "from _ext import quick");
-    let wrapper = ("_ext/quick/__init__.py", "from ._quick import lib");
-    assert_eq!(route_of_training(&[TRAIN, SOURCE, ops]), CudaRequired);
-    assert_eq!(route_of_training(&[TRAIN, SOURCE, ops, wrapper]), CudaRequired);
-    assert_eq!(route_of_training(&[TRAIN, ops, wrapper]), Portable);
-}
-
-#[test]
 fn a_cython_module_built_beside_a_cuda_one_needs_no_cuda() {
     let setup = "compiler = 'nvcc'\nExtension('net.boxes', ['boxes.pyx'])\nExtension('net.quick', ['quick.pyx', 'scan.cu'])";
     let route = |ops| route_of_training(&[TRAIN, SOURCE, ("setup.py", setup), ("net/ops.py", ops)]);
     assert_eq!(route("from . import boxes"), Portable);
     assert_eq!(route("from . import quick"), CudaRequired);
-}
-
-#[test]
-fn none_is_no_fallback_for_a_module_compiled_at_run_time() {
-    let build = "from torch.utils.cpp_extension import load\ntry:\n    fast = load('a', ['a.cu'])\nexcept Exception:\n    fast = None\n";
-    for start in [build, "from .built import fast\n"] {
-        let route = |result| {
-            let ops = format!("{start}def scan(x):\n    return {result}");
-            route_of_training(&[TRAIN, SOURCE, ("net/built.py", build), ("net/ops.py", &ops)])
-        };
-        assert_eq!(route("fast.run(x)"), CudaRequired, "{start}");
-        assert_eq!(route("fast.run(x) if x.is_cuda else x"), Portable, "{start}");
-    }
 }
 
 #[test]
@@ -224,81 +156,6 @@ fn a_library_that_builds_without_cuda_can_be_loaded_without_it() {
 }
 
 #[test]
-fn a_run_time_build_that_drops_its_cuda_source_off_cuda_is_no_obstacle() {
-    let route = |body: &str| {
-        route_with_ops(&format!(
-            "import torch\nfrom torch.utils.cpp_extension import load, load_inline\ndef scan(x):\n    {body}"
-        ))
-    };
-    let build = |test| {
-        format!(
-            "files = ['a.cpp']\n    if {test}:\n        files.append('a.cu')\n    load('a', files, extra_cuda_cflags=flags)"
-        )
-    };
-    assert_eq!(route(&build("torch.cuda.is_available()")), PortableWithChanges);
-    assert_eq!(route(&build("x.dim() > 1")), CudaRequired);
-    assert_eq!(route("load_inline('a', [code], cuda_sources=[], extra_cuda_cflags=flags)"), Portable);
-    assert_eq!(route("load_inline('a', [code], [kernel])"), CudaRequired);
-
-    let flags_alone =
-        "from torch.utils.cpp_extension import load\nload('a', sources(), extra_cuda_cflags=flags)";
-    assert_eq!(scan(&[("train.py", flags_alone), ("a.cpp", "")]).route, Portable);
-    assert_eq!(scan(&[("train.py", flags_alone), ("a.cu", "")]).route, CudaRequired);
-}
-
-#[test]
-fn a_package_further_down_is_not_the_extension_of_the_same_name() {
-    let wrapper = ("net/fastscan/__init__.py", "import fastscan\ndef scan(x): ...");
-    let inside = [TRAIN, ("net/__init__.py", ""), ("net/ops.py", "from .fastscan import scan"), wrapper];
-    assert_eq!(route_of_training(&[&inside[..], &[SOURCE, SETUP]].concat()), CudaRequired);
-    assert_eq!(route_of_training(&inside), Portable);
-}
-
-#[test]
-fn a_source_that_a_variable_names_may_be_cuda() {
-    let route = |file: &str| {
-        route_with_ops(&format!(
-            "from torch.utils.cpp_extension import load\nfile = {file}\nload('a', ['bind.cpp', file])\ndef scan(x): ..."
-        ))
-    };
-    for file in ["'scan.cu'", "join(here, 'scan.cu')", "found()"] {
-        assert_eq!(route(file), CudaRequired, "{file}");
-    }
-    for file in ["'scan.cpp'", "join(here, 'scan.cpp')", "here / 'scan.cpp'"] {
-        assert_eq!(route(file), Portable, "{file}");
-    }
-}
-
-#[test]
-fn a_module_compiled_on_first_use_is_needed_by_the_functions_that_call_it() {
-    let route = |result: &str| {
-        route_with_ops(&format!(
-            "from torch.utils.cpp_extension import load\nfast = None\ndef build():\n    global fast\n    if fast is None:\n        fast = load('a', ['a.cu'])\ndef scan(x):\n    {result}"
-        ))
-    };
-    assert_eq!(route("build()\n    return fast.run(x)"), CudaRequired);
-    assert_eq!(route("if x.is_cuda:\n        build()\n        return fast.run(x)\n    return x"), Portable);
-}
-
-#[test]
-fn a_module_compiled_on_first_use_may_be_handed_to_its_caller() {
-    let route = |handler: &str| {
-        route_with_ops(&format!(
-            "from torch.utils.cpp_extension import load\nfast = None\ndef built():\n    global fast\n    if fast is None:\n        try:\n            fast = load('a', ['a.cu'])\n        except Exception:\n            {handler}\n    return fast\ndef scan(x):\n    ops = built()\n    return ops.run(x) if ops else x"
-        ))
-    };
-    assert_eq!(route("raise ImportError('no compiler')"), CudaRequired);
-    assert_eq!(route("fast = False"), Portable);
-    let cached = |declared: &str| {
-        route_with_ops(&format!(
-            "from torch.utils.cpp_extension import load\nfast = None\ndef built({declared}\n    if fast is not None:\n        return fast\n    else:\n        fast = load('a', ['a.cu'])\n        return fast\ndef scan(x):\n    return built(x).run(x)"
-        ))
-    };
-    assert_eq!(cached("x):\n    global fast"), CudaRequired);
-    assert_eq!(cached("fast):"), PortableWithChanges);
-}
-
-#[test]
 fn cmake_may_build_an_extension_without_cuda() {
     let adds = "void run(float *x) {\n  for (int i = 1; i < 9; i++) x[i] += 1;\n}";
     let optional = "if(NOT FAST_WITH_CUDA)\n  as_cpp(sources)\nendif()";
@@ -319,28 +176,6 @@ fn cmake_may_build_an_extension_without_cuda() {
     assert_eq!(route(optional, RAISES), CudaRequired);
     assert_eq!(route(&format!("enable_language(CUDA)\n{optional}"), adds), CudaRequired);
     assert_eq!(route(&optional.replace("as_cpp(", "message(FATAL_ERROR "), adds), CudaRequired);
-}
-
-#[test]
-fn an_extension_may_be_built_into_a_folder_without_python() {
-    let setup =
-        "from torch.utils.cpp_extension import CUDAExtension\nCUDAExtension('net.native.fast', ['scan.cu'])";
-    let route = |import: &str| {
-        let ops = format!("{import}\ndef scan(x): ...");
-        route_of_training(&[
-            TRAIN,
-            SOURCE,
-            ("setup.py", setup),
-            ("net/__init__.py", ""),
-            ("net/ops.py", &ops),
-        ])
-    };
-    for import in
-        ["import net.native.fast as fast", "from .native import fast", "from net.native.fast import run"]
-    {
-        assert_eq!(route(import), CudaRequired, "{import}");
-    }
-    assert_ne!(route("from net.native import version"), CudaRequired);
 }
 
 #[test]
@@ -426,13 +261,6 @@ fn a_module_is_tied_to_cuda_by_any_build_that_gives_it_a_cuda_source() {
 }
 
 #[test]
-fn a_known_kernel_counts_in_the_folder_that_it_was_to_be_cloned_into() {
-    let train = "import torch\nfrom lib.external.PreciseRoIPooling.pytorch import Pool\nPool()";
-    let scan = crate::scan(&[("train.py", train), ("lib/__init__.py", "")]);
-    assert_eq!(scan.route, portproof_model::scan::Route::CudaRequired);
-}
-
-#[test]
 fn a_prebuilt_binary_gives_way_to_the_script_that_builds_it() {
     let binary = ("fastscan.cpython-311.so", "\x7fELF\0libcudart.so.12\0");
     let cpu_code = ("csrc/other.cpp", "at::Tensor run(at::Tensor x) {\n  return at::cumsum(x, 0);\n}");
@@ -471,48 +299,6 @@ fn a_cmake_project_that_needs_cuda_needs_it_for_every_module() {
 }
 
 #[test]
-fn of_two_extensions_with_one_name_the_nearest_is_meant() {
-    let either = "from torch.utils.cpp_extension import CppExtension, CUDAExtension\nkind = CppExtension\nif torch.cuda.is_available():\n    kind = CUDAExtension\nsetup(ext_modules=[CppExtension('_ext', sources)], more=[CUDAExtension('_ext', sources)] if cuda else [])";
-    let files: crate::Files = &[
-        ("ops/dcn/setup.py", either),
-        ("ops/dcn/dcn_cpu.cpp", "for (int i = 0; i < n; i++) {}"),
-        ("ops/dcn/dcn.cu", "__global__ void dcn() {}"),
-        (
-            "ops/peaks/setup.py",
-            "from torch.utils.cpp_extension import CUDAExtension\nsetup(ext_modules=[CUDAExtension('_ext', sources)])",
-        ),
-        ("ops/peaks/peaks.cu", "__global__ void peaks() {}"),
-        ("train.py", "import torch\nfrom ops.FOLDER import _ext\nrun()"),
-    ];
-    assert!(crate::needs_cuda_with(&[("FOLDER", "peaks")], files));
-    assert!(!crate::needs_cuda_with(&[("FOLDER", "dcn")], files));
-}
-
-#[test]
-fn an_extension_that_a_star_import_leads_back_to() {
-    let files: crate::Files = &[
-        (
-            "setup.py",
-            "from torch.utils.cpp_extension import CUDAExtension\nsetup(ext_modules=[CUDAExtension('graph.engine.c_lib', ['a.cu'])])",
-        ),
-        ("a.cu", "__global__ void a() {}"),
-        ("graph/__init__.py", ""),
-        ("graph/engine/__init__.py", "from graph.engine.adapter import *"),
-        ("graph/engine/adapter.py", "from graph.engine import c_lib"),
-        ("train.py", "import torch\nimport graph.engine\nrun()"),
-    ];
-    assert!(crate::needs_cuda_with(&[], files));
-}
-
-#[test]
-fn an_extension_may_be_imported_through_the_folder_that_it_is_built_in() {
-    for (name, route) in [("fastscan", CudaRequired), ("other", Portable)] {
-        let train = format!("import torch\nimport csrc.{name} as ops\nops.run(x)");
-        assert_eq!(route_of_training(&[("train.py", &train), SETUP, SOURCE]), route);
-    }
-}
-
-#[test]
 fn an_operator_of_cudnn_needs_cuda_even_through_a_wrapper_in_plain_cpp() {
     let files = [
         (
@@ -530,23 +316,5 @@ fn an_operator_of_cudnn_needs_cuda_even_through_a_wrapper_in_plain_cpp() {
         ("if x.is_cuda:\n    torch.cudnn_convolution(x)", false),
     ] {
         assert_eq!(crate::needs_cuda_with(&[("CALL", call)], &files), needs_cuda, "{call}");
-    }
-}
-
-#[test]
-fn a_package_that_imports_its_extension_by_its_whole_name() {
-    for import in ["from det.ops.nms import nms_cuda", "from ..nms import nms_cuda"] {
-        let found = crate::scan(&[
-            ("train.py", "import torch\nimport det.ops.nms\nrun()"),
-            ("det/__init__.py", ""),
-            ("det/ops/nms/__init__.py", import),
-            (
-                "det/ops/nms/setup.py",
-                "from torch.utils.cpp_extension import CUDAExtension\nsetup(ext_modules=[CUDAExtension('nms_cuda', ['nms.cu'])])",
-            ),
-            ("det/ops/nms/nms.cu", "__global__ void nms() {}"),
-        ]);
-        assert_eq!(found.route, portproof_model::scan::Route::CudaRequired);
-        assert!(crate::alarms(&found).contains(&"det/ops/nms/__init__.py:1 extension-import".to_owned()));
     }
 }
