@@ -34,12 +34,10 @@ fn section(rule: &Rule) -> String {
             format!("\n\nOn {}: {} {}", targets.join(" or "), it.reason, it.remedy)
         })
         .collect();
-    let keywords = KEYWORDS
-        .iter()
-        .map(keyword_row)
-        .chain(POSITIONS.iter().map(positions_row))
-        .filter(|_| rule.code == REMOVED.code);
-    let rows: String = APIS.iter().filter(|api| api.rule == rule.code).map(api_row).chain(keywords).collect();
+    let mut rows: String = APIS.iter().filter(|api| api.rule == rule.code).map(api_row).collect();
+    if rule.code == REMOVED.code {
+        rows.extend(KEYWORDS.iter().map(keyword_row).chain(POSITIONS.iter().map(positions_row)));
+    }
     let table = if rows.is_empty() {
         rows
     } else {

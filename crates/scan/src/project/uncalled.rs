@@ -11,8 +11,9 @@ use super::imports::WHOLE;
 use super::reach::Ways;
 use crate::files::{Format, Source, ancestors, file_name, join};
 use crate::python::facts::Word;
-use crate::python::mentions::{Mentions, Part, words};
+use crate::python::mentions::{Mentions, Part};
 use crate::python::outline::{MAIN, TOP};
+use crate::python::syntax::words;
 
 /// Every file is parsed once more.
 const MOST_LINES: u64 = 300_000;
@@ -35,8 +36,10 @@ impl Project {
             .then(|| (0..self.files.len()).into_par_iter().map(|it| self.mentions_in(it)).collect());
         let Some(files): Option<Vec<Mentions>> = files.flatten() else { return Uncalled::default() };
         let mut named: FxHashSet<Word> = files.iter().flat_map(|it| &it.outside).copied().collect();
-        let folders: FxHashSet<&str> = self.files.iter().flat_map(|file| ancestors(&file.path)).collect();
-        for path in folders.into_iter().map(|it| join(it, "README.md")).chain([self.readme.path.clone()]) {
+        let folders = self.files.iter().flat_map(|file| ancestors(&file.path));
+        let readmes: FxHashSet<String> =
+            folders.map(|it| join(it, "README.md")).chain([self.readme.path.clone()]).collect();
+        for path in readmes {
             named.extend(
                 Source::load(&self.folder, &path, Format::Config)
                     .iter()

@@ -7,7 +7,7 @@ use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::FxHashSet;
 
 use super::facts::Word;
-use super::syntax::last_name;
+use super::syntax::{last_name, words};
 
 /// Decorators that hand their function to nobody.
 #[rustfmt::skip]
@@ -39,10 +39,6 @@ pub struct Mentions {
     /// Such as the `forward_` of `f"forward_{mode}"`, from which names may be put together.
     pub fragments: FxHashSet<String>,
     inside: Option<usize>,
-}
-
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 impl Mentions {

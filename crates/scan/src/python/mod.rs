@@ -1,5 +1,6 @@
 //! Reads one Python file or notebook: runs the rules over its syntax tree and outlines it.
 
+mod assignments;
 mod attempts;
 pub mod batches;
 pub mod branches;

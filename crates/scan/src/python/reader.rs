@@ -243,6 +243,11 @@ impl<'a> Reader<'a> {
         self.class_depth == 0
     }
 
+    /// Of the function being read.
+    pub fn has_parameter(&self, name: &str) -> bool {
+        self.function.is_some_and(|function| function.parameters.includes(name))
+    }
+
     /// The file's function that this name stands for.
     pub fn function_named(&self, name: &str) -> Option<&'a StmtFunctionDef> {
         let word = matches!(self.names.get(name)?.meaning, Meaning::Definition(_)).then(|| Word::of(name))?;

@@ -15,8 +15,7 @@ use super::syntax::{boolean, elements, integer, last_name, mentions, root, strin
 use super::truth::Truth;
 use super::value::Value;
 use crate::rules::fallbacks::holds_device;
-use crate::tables;
-use crate::{patch, rules};
+use crate::{patch, rules, tables};
 
 impl<'a> Reader<'a> {
     pub(super) fn read_statement(&mut self, statement: &'a Stmt, rest: &'a [Stmt]) {
@@ -167,8 +166,9 @@ impl<'a> Reader<'a> {
                 if self.current().is_gated && self.is_missing_module(&module) {
                     self.starred_kernel = Some(module.clone());
                 }
-                for (name, whole) in tables::members(&module).filter(|_| module.starts_with("torch.cuda")) {
-                    self.bind(name, Meaning::Import(whole.into()));
+                if module.starts_with("torch.cuda") {
+                    tables::members(&module)
+                        .for_each(|(name, whole)| self.bind(name, Meaning::Import(whole.into())));
                 }
                 self.constants.clear();
                 self.outline.star_imports.push(module.clone());

@@ -134,3 +134,7 @@ pub fn is_assigned(code: &str, name: &str) -> bool {
 pub fn lines(code: &str) -> impl DoubleEndedIterator<Item = &str> {
     code.lines().flat_map(|line| line.split('\r'))
 }
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}

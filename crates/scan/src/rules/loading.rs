@@ -1,8 +1,8 @@
-//! Loading tensors from a file.
+//! Loading tensors from a file, and saving them.
 
 use portproof_model::scan::FindingKind::DeviceCall;
 use portproof_model::scan::FixSafety::Safe;
-use portproof_model::scan::Impact::Blocks;
+use portproof_model::scan::Impact::{Blocks, Note};
 use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
@@ -29,8 +29,27 @@ pub const LOAD: Rule = Rule {
 pub const MOST_FOLLOWED: usize = 200;
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    match (name, method(call)) {
+        ("torch.load" | "torch.jit.load", _) => load(reader, call, name),
+        ("torch.save", _) => pickles::save(reader, call),
+        ("torch.hub.load_state_dict_from_url" | "torch.utils.model_zoo.load_url", _) => {
+            let is_unplaced =
+                call.arguments.find_argument("map_location", 2).is_none() && !has_unpacking(call);
+            let hit =
+                Hit::new(&LOAD, call).impact(Note).detail("Published weights are mostly saved from the CPU.");
+            reader.report_if(is_unplaced, hit);
+        }
+        ("torch.serialization.add_safe_globals", _) | (_, Some((_, "add_safe_globals"))) => {
+            reader.outline.traits.widens_loading = true
+        }
+        _ => {}
+    }
+}
+
+fn load(reader: &mut Reader, call: &ExprCall, name: &str) {
     let location = call.arguments.find_argument_value("map_location", 1);
-    note_file(reader, call, location, name == "torch.load");
+    let is_rewritten = loads_own_file(reader, call);
+    note_file(reader, call, location, name == "torch.load", is_rewritten);
     if name == "torch.jit.load" {
         let is_plain = call.arguments.args.len() == 1 && !has_unpacking(call);
         let edit = is_plain.then(|| Edit::replace(&*call.func, format!("{HELPER}.load_script")));
@@ -48,7 +67,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     reader.report(
         Hit::new(&LOAD, call)
             .note_if(
-                loads_own_file(reader, call)
+                is_rewritten
                     || loads_sample(reader)
                     || loads_graphs(reader, call)
                     || loads_schedule(reader)
@@ -58,7 +77,13 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     );
 }
 
-fn note_file(reader: &mut Reader, call: &ExprCall, location: Option<&Expr>, is_pickle: bool) {
+fn note_file(
+    reader: &mut Reader,
+    call: &ExprCall,
+    location: Option<&Expr>,
+    is_pickle: bool,
+    is_rewritten: bool,
+) {
     let file = call.arguments.find_argument_value("f", 0);
     let Some(file) = file.filter(|_| reader.outline.loads.len() < MOST_FOLLOWED) else { return };
     let variable = file.as_name_expr().and_then(|it| reader.sole_value(&it.id));
@@ -69,7 +94,7 @@ fn note_file(reader: &mut Reader, call: &ExprCall, location: Option<&Expr>, is_p
         range: call.range(),
         path: reader.written_path(file),
         is_default: reader.option_default(variable.unwrap_or(file)).is_some(),
-        is_rewritten: loads_own_file(reader, call),
+        is_rewritten,
         takes_only_weights: is_pickle
             && keyword(call, "pickle_module").is_none()
             && (takes_only_weights(reader, call)

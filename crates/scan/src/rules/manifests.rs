@@ -261,6 +261,5 @@ pub fn listed_modules(source: &Source) -> Vec<String> {
             .map(|it| it.1)
             .collect::<Vec<_>>(),
     };
-    let words = list.into_iter().flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    list.into_iter().flat_map(crate::python::syntax::words).map(str::to_owned).collect()
 }

@@ -136,6 +136,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     reader.outline.traits.scripts_code |= name == "torch.jit.script";
     training::call(reader, call);
     transfers::call(reader, call, name);
+    loading::call(reader, call, name);
     api::call(reader, call, name);
     batches::call(reader, call, name);
     fallbacks::call(reader, call);

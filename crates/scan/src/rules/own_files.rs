@@ -88,17 +88,7 @@ fn writes(reader: &Reader, call: &ExprCall, path: &Expr, is_in_loop: bool) -> bo
 
 /// A loop saves each epoch as `f"{out}/epoch_{n}.pt"`, and the best is then loaded by the same start and end.
 fn fills_same_blanks(reader: &Reader, one: &Expr, other: &Expr) -> bool {
-    let start = |path: &Expr| {
-        reader
-            .text(path)
-            .split(['+', ',', '%'])
-            .next()
-            .unwrap_or_default()
-            .split('}')
-            .next()
-            .unwrap_or_default()
-            .trim()
-    };
+    let start = |path: &Expr| reader.text(path).split(['+', ',', '%', '}']).next().unwrap_or_default().trim();
     let pattern = reader.written_path(one);
     pattern.contains("epoch")
         && pattern == reader.written_path(other)

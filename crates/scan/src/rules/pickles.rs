@@ -57,10 +57,7 @@ pub fn save(reader: &mut Reader, call: &ExprCall) {
         return;
     };
     // A function that is handed what it saves may be called with anything.
-    let is_given = contents
-        .as_name_expr()
-        .zip(reader.function)
-        .is_some_and(|(it, function)| function.parameters.includes(&it.id));
+    let is_given = contents.as_name_expr().is_some_and(|it| reader.has_parameter(&it.id));
     let saved = Saved {
         holds_objects: holds_objects(reader, contents, 2),
         is_from_host: !is_given && !mentions(reader.code(), SIGNS_OF_A_DEVICE),
@@ -141,7 +138,6 @@ pub fn checkpoint(reader: &mut Reader, expr: &Expr) {
 
 fn is_from_numpy(reader: &Reader, value: &Expr) -> bool {
     let name = value.as_call_expr().and_then(|it| reader.names.qualified(&it.func));
-    // The state of a generator is a tuple with an array in it.
     name.is_some_and(|it| it.starts_with("numpy."))
         || matches!(reader.value(value), Value::Array64 | Value::NarrowArray)
 }

@@ -8,7 +8,7 @@ use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::edits::{as_function, from_method_name, pick, wrap};
-use super::loading::{self, LOAD};
+use super::loading::LOAD;
 use super::{Impacts, Rule, python};
 use crate::formula::Scalar;
 use crate::hit::{Edit, Hit, When};
@@ -66,19 +66,7 @@ const SPARSE: Rule = Rule {
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     match (name, method(call).map(|(_, name)| name)) {
-        ("torch.load" | "torch.jit.load", _) => loading::call(reader, call, name),
-        (_, Some("add_safe_globals")) | ("torch.serialization.add_safe_globals", _) => {
-            reader.outline.traits.widens_loading = true
-        }
-        ("torch.hub.load_state_dict_from_url" | "torch.utils.model_zoo.load_url", _) => {
-            let is_unplaced =
-                call.arguments.find_argument("map_location", 2).is_none() && !has_unpacking(call);
-            let hit =
-                Hit::new(&LOAD, call).impact(Note).detail("Published weights are mostly saved from the CPU.");
-            reader.report_if(is_unplaced, hit);
-        }
         ("", None) if reader.text(&*call.func) == "getattr" => looked_up(reader, call),
-        ("torch.save", _) => super::pickles::save(reader, call),
         ("torch.device" | "torch.set_default_device", _) | (_, Some("to")) => index(reader, call),
         (_, Some("cuda")) if name != "torch.cuda" && !is_own_callable(reader, call) => {
             transfer(reader, call, name)
@@ -180,8 +168,9 @@ fn transfer(reader: &mut Reader, call: &ExprCall, name: &str) {
     };
     hit = hit.note_if(receiver.and_then(Expr::as_call_expr).is_some_and(is_empty_loss));
     if is_storage && is_in_location(reader) {
-        hit = hit.fix(Safe, as_function(reader.code(), call, "move_storage"));
-        hit.edits_for_any_class = as_function(reader.code(), call, "move_storage");
+        let edits = as_function(reader.code(), call, "move_storage");
+        hit = hit.fix(Safe, edits.clone());
+        hit.edits_for_any_class = edits;
     } else if is_plain && !is_override && !is_storage {
         hit = hit.fix(Safe, edits);
         hit.edits_for_any_class = as_function(reader.code(), call, "move");

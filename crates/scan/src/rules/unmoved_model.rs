@@ -37,10 +37,9 @@ fn moves_given_model(reader: &Reader, call: &ExprCall, name: &str) -> bool {
         Some((model, "to" | "cuda")) => Some(model),
         _ => None,
     };
-    let moved = moved.and_then(Expr::as_name_expr).zip(reader.function);
-    moved.is_some_and(|(it, function)| {
-        function.parameters.includes(&it.id) && mentions(&it.id, &["model", "net"])
-    })
+    moved
+        .and_then(Expr::as_name_expr)
+        .is_some_and(|it| reader.has_parameter(&it.id) && mentions(&it.id, &["model", "net"]))
 }
 
 /// The model is made and wrapped in one function, and only called from then on.
