@@ -4,6 +4,7 @@ use portproof_model::Target;
 use portproof_model::scan::{FixSafety, Impact};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
+use crate::coverage::Release;
 use crate::patch::HELPER;
 use crate::python::facts::{Fact, Word};
 use crate::python::outline::BlockId;
@@ -66,6 +67,15 @@ pub enum When {
     DefaultIsTaken,
     /// It gives the global variable of this name a value that its own file never reads.
     OthersRead(Word),
+    /// An operator that older releases lack. It is a note in the end, and counts against a pin.
+    NeedsRelease {
+        since: Release,
+        for_training: bool,
+    },
+    /// A pin of torch, which counts if some operator needs this release or a later one.
+    PinnedBelow(Release),
+    /// Always shown, but no obstacle if the project lets missing operators run on the CPU.
+    NoFallback,
     /// Some script comes both to it and to this.
     Beside(Fact),
     /// As `Beside`, but worth a note in any case.

@@ -6,6 +6,7 @@
 
 mod choices;
 mod commands;
+mod coverage;
 mod files;
 mod formula;
 mod hit;

@@ -3,6 +3,8 @@
 use portproof_model::Target;
 use portproof_model::scan::Impact;
 
+use crate::coverage::{OPERATORS, Operator, RELEASES};
+use crate::rules::missing::MISSING;
 use crate::rules::versions::REMOVED;
 use crate::rules::{FAMILIES, Rule, wording};
 use crate::tables::{APIS, Api, KEYWORDS, Keyword, PACKAGES, POSITIONS, Package, Positions};
@@ -38,6 +40,9 @@ fn section(rule: &Rule) -> String {
     if rule.code == REMOVED.code {
         rows.extend(KEYWORDS.iter().map(keyword_row).chain(POSITIONS.iter().map(positions_row)));
     }
+    if rule.code == MISSING.code {
+        rows.extend(OPERATORS.iter().map(operator_row));
+    }
     let table = if rows.is_empty() {
         rows
     } else {
@@ -70,6 +75,22 @@ fn positions_row(Positions { functions, free, names, versions, source }: &Positi
         quoted(&names[*free..]),
         quoted(functions)
     )
+}
+
+fn operator_row(row: &Operator) -> String {
+    let part = match &row.keyword {
+        Some(keyword) => format!(", with `{keyword}`"),
+        None if row.gradient => ", for the gradient".to_owned(),
+        None => String::new(),
+    };
+    let (word, (major, minor)) =
+        row.since().map_or(("up to", RELEASES[RELEASES.len() - 1]), |since| ("before", since));
+    let source = match (&row.operator, &row.refused) {
+        (Some(operator), _) => format!("`{operator}` in `native_functions.yaml`"),
+        (None, message) => format!("\"{}\" in the macOS builds", message.as_deref().unwrap_or_default()),
+    };
+    let instead = row.instead.as_deref().unwrap_or_default();
+    format!("| {}{part} | torch {word} {major}.{minor} | {instead} | {source} |\n", quoted(&row.names))
 }
 
 fn api_row(api: &Api) -> String {

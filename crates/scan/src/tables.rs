@@ -127,7 +127,7 @@ struct Table<Row> {
     row: Vec<Row>,
 }
 
-fn rows<Row: serde::de::DeserializeOwned>(text: &str) -> Vec<Row> {
+pub fn rows<Row: serde::de::DeserializeOwned>(text: &str) -> Vec<Row> {
     toml::from_str::<Table<Row>>(text).expect("the embedded tables are checked by tests").row
 }
 

@@ -30,6 +30,7 @@ mod processes;
 mod reach;
 mod readme;
 mod registries;
+mod releases;
 mod requirements;
 mod route;
 mod runs;
@@ -126,6 +127,7 @@ impl Project {
         project.settle_pairs();
         project.settle_defaults();
         project.settle_idle();
+        project.settle_releases();
         Ok(project)
     }
 

@@ -316,6 +316,8 @@ pub struct Traits {
     pub widens_loading: bool,
     /// It casts or tests by a variable that may hold a tensor type.
     pub needs_real_type: bool,
+    /// It lets the operators that MPS lacks run on the CPU.
+    pub allows_fallback: bool,
     /// It calls `exec`.
     pub runs_text: bool,
     /// It starts a program that is, or may be, Python.

@@ -8,7 +8,8 @@ use ruff_text_size::TextRange;
 
 use super::versions::{OLDEST_TORCH, OLDEST_VISION, REMOVED};
 use super::{Example, Impacts, Rule, python};
-use crate::hit::{Hit, Tie};
+use crate::coverage::RELEASES;
+use crate::hit::{Hit, Tie, When};
 use crate::python::Reader;
 use crate::python::slot::Slot;
 use crate::python::syntax::{has_unpacking, mentions, string};
@@ -184,7 +185,12 @@ fn old_torch(name: &str, version: &str, range: TextRange, target: Target) -> Opt
     };
     let detail =
         format!("Support for {} begins with torch {}.{}.", crate::target_name(target), needed.0, needed.1);
-    is_pinned_below(version, first).then(|| Hit::new(&OLD_TORCH, range).detail(detail))
+    if is_pinned_below(version, first) {
+        return Some(Hit::new(&OLD_TORCH, range).detail(detail));
+    }
+    let is_torch = target == Target::Mps && matches!(name, "torch" | "pytorch");
+    let limit = RELEASES.iter().find(|&&release| is_torch && is_pinned_below(version, release))?;
+    Some(Hit::new(&OLD_TORCH, range).when(When::PinnedBelow(*limit)))
 }
 
 fn is_pinned_below(version: &str, needed: (u32, u32)) -> bool {

@@ -16,6 +16,7 @@ pub mod kernels;
 mod libraries;
 pub mod loading;
 pub mod manifests;
+pub mod missing;
 pub mod native;
 mod old_arguments;
 pub mod operators;
@@ -110,6 +111,7 @@ pub const FAMILIES: &[(&str, &[&Rule])] = &[
     ("Tensor types", tensor_types::RULES),
     ("The CUDA API", api::RULES),
     ("Precision", precision::RULES),
+    ("Operators", &[&missing::MISSING]),
     ("Settings", settings::RULES),
     ("Several GPUs", distributed::RULES),
     ("Kernels and extensions", kernels::RULES),
@@ -143,6 +145,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     tensor_types::call(reader, call, name);
     precision::call(reader, call, name);
     float64::call(reader, call, name);
+    missing::call(reader, call, name);
     settings::call(reader, call);
     libraries::call(reader, call, name);
     distributed::call(reader, call, name);
@@ -204,6 +207,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     system::string(reader, expr, text);
     translation::string(reader, expr, text);
     workers::string(reader, text);
+    missing::string(reader, text);
     native::compiler_option(reader, expr, text);
     kernels::inline_source(reader, expr, text);
 }

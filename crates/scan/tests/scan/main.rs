@@ -20,6 +20,7 @@ mod idle;
 mod inheritance;
 mod invocations;
 mod libraries;
+mod missing;
 mod notebooks;
 mod optional;
 mod outdated;
