@@ -281,6 +281,11 @@ def move_storage(storage: Any, *args: Any, **options: Any) -> Any:
     return torch.serialization.default_restore_location(storage, str(pick()))
 
 
+def script(function: Any) -> Any:
+    """In place of @torch.jit.script. Since torch 2.16 there is none, and the function stays as it is."""
+    return torch.jit.script(function) if hasattr(torch.jit, "script") else function
+
+
 def load_script(file: Any) -> Any:
     """In place of torch.jit.load: a module that was saved from CUDA goes to the device."""
     if kind() == "cuda":

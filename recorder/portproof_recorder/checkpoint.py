@@ -97,6 +97,12 @@ def load(path: str) -> Any:
         if refused or "TorchScript" in str(error):
             what = refused.group(1)[:200] if refused else "a TorchScript program"
             raise ValueError(f"holds {what}, and loading that would run code") from None
+        if "Cannot use ``weights_only=True``" in str(error):
+            raise Problem(
+                "unsupported_tensor_file",
+                f"{path} has the format from before torch 1.6, which this torch cannot open safely.",
+                "If you trust it, load it with weights_only=False and write it anew with torch.save.",
+            ) from None
         if isinstance(error, pickle.UnpicklingError):
             raise ValueError("is damaged, or holds something that torch's weights_only refuses") from None
         raise Problem(

@@ -58,6 +58,12 @@ def test_another_order_of_summation_passes_and_another_formula_does_not(portproo
     assert 1e-4 < faulty["rows"][0]["error"] < 5e-4
 
 
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="needs a torch that refuses the old format")
+def test_the_old_format_is_not_called_damaged(portproof, tmp_path):
+    torch.save(torch.ones(1), tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    assert "from before torch 1.6" in refusal(portproof, tmp_path / "old.pt", tmp_path / "old.pt")
+
+
 def test_a_checkpoint_is_read_whatever_it_nests(portproof, tmp_path):
     def checkpoint(device, moment):
         dense = torch.arange(6.0).reshape(2, 3)
@@ -74,7 +80,9 @@ def test_a_checkpoint_is_read_whatever_it_nests(portproof, tmp_path):
             "order": np.arange(4)[::-1],
         }
 
-    torch.save(checkpoint("cuda", 0.5), tmp_path / "a.pt", _use_new_zipfile_serialization=False)
+    torch.save(
+        checkpoint("cuda", 0.5), tmp_path / "a.pt", _use_new_zipfile_serialization=torch.__version__ >= "2.16"
+    )
     torch.save(checkpoint("mps", 0.6), tmp_path / "b.pth.tar")
     result = portproof.json("compare", tmp_path / "a.pt", tmp_path / "b.pth.tar", code=1)
 

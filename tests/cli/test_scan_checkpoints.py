@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import version
 
 import pytest
 
@@ -64,6 +65,7 @@ def saved(make_project):
     failures = json.loads(subprocess.check_output([sys.executable, "load.py"], cwd=folder))
     for script in folder.glob("*.py"):
         script.unlink()
+    (folder / "requirements.txt").write_text(f"torch=={version('torch').partition('+')[0]}")
     return folder, failures
 
 
@@ -79,6 +81,15 @@ def test_a_load_blocks_exactly_where_torch_fails(portproof, saved):
     found = alarms(portproof, folder, "\n".join(f"print(torch.load('files/{name}'))" for name in failures))
     codes = {name: [it["code"] for it in found if name in it["source"]] for name in failures}
     assert codes == failures
+
+
+def test_the_old_format_blocks_unless_an_older_torch_is_pinned(portproof, saved, tmp_path):
+    for form in ("old", "zip"):
+        shutil.copy(saved[0] / f"files/cpu-weights-{form}.pt", tmp_path / f"{form}.pt")
+    code = "torch.load('old.pt')\ntorch.load('old.pt', weights_only=False)\ntorch.load('zip.pt')"
+    assert [it["source"] for it in alarms(portproof, tmp_path, code)] == ["torch.load('old.pt')"]
+    (tmp_path / "requirements.txt").write_text("torch<2.16")
+    assert alarms(portproof, tmp_path, code) == []
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,8 @@ pub struct Hit {
     pub edits_for_any_class: Vec<Edit>,
     /// The package that this requirement holds at a release for CUDA alone.
     pub pins: Option<&'static Package>,
+    /// The first release of torch that this requirement rules out.
+    pub rules_out: Option<Release>,
     /// It is a test for CUDA whose answer goes into a switch such as `args.cuda`.
     pub sets_switch: bool,
     /// Such as that of the function which compiles extensions. Its calls have hits of their own.
@@ -72,8 +74,10 @@ pub enum When {
         since: Release,
         for_training: bool,
     },
-    /// A pin of torch, which counts if some operator needs this release or a later one.
-    PinnedBelow(Release),
+    /// A pin of torch, which counts only if some operator needs a release that it rules out.
+    OperatorNeedsMore,
+    /// Always shown, but no obstacle if the project can keep its pin of torch below this release.
+    UnlessPinnedBelow(Release),
     /// Always shown, but no obstacle if the project lets missing operators run on the CPU.
     NoFallback,
     /// Some script comes both to it and to this.
@@ -130,6 +134,7 @@ impl Hit {
             fix: None,
             edits_for_any_class: Vec::new(),
             pins: None,
+            rules_out: None,
             sets_switch: false,
             is_only_an_import: false,
             chosen_impact: None,

@@ -6,7 +6,7 @@ use portproof_model::scan::Impact;
 use crate::coverage::{OPERATORS, Operator, RELEASES};
 use crate::rules::missing::MISSING;
 use crate::rules::versions::REMOVED;
-use crate::rules::{FAMILIES, Rule, wording};
+use crate::rules::{FAMILIES, Rule, torchscript, wording};
 use crate::tables::{APIS, Api, KEYWORDS, Keyword, PACKAGES, POSITIONS, Package, Positions};
 
 const GENERATED: &str =
@@ -39,6 +39,12 @@ fn section(rule: &Rule) -> String {
     let mut rows: String = APIS.iter().filter(|api| api.rule == rule.code).map(api_row).collect();
     if rule.code == REMOVED.code {
         rows.extend(KEYWORDS.iter().map(keyword_row).chain(POSITIONS.iter().map(positions_row)));
+        let scripting: Vec<String> =
+            torchscript::FUNCTIONS.iter().map(|it| format!("torch.jit.{it}")).collect();
+        rows += &format!(
+            "| {} | torch before 2.16 | such a release, or plain Python | `torch/jit/__init__.py` |\n",
+            quoted(&scripting)
+        );
     }
     if rule.code == MISSING.code {
         rows.extend(OPERATORS.iter().map(operator_row));

@@ -12,6 +12,12 @@ fn messages_give_their_kind_and_subject() {
             "RuntimeError: MPS backend out of memory (MPS allocated: 9 GB). Tried to allocate 1.50 GB on shared pool.",
             "device_out_of_memory 1.50 GB",
         ),
+        ("AttributeError: module 'torch.jit' has no attribute 'script'", "torchscript_removed script"),
+        ("RuntimeError: TorchScript archives are no longer supported by torch.load.", "torchscript_removed"),
+        (
+            "_pickle.UnpicklingError: Cannot use ``weights_only=True`` with a checkpoint that is not in the zipfile format",
+            "old_checkpoint_format",
+        ),
         ("RuntimeError: Invalid buffer size: 31.25 GB", "buffer_too_large 31.25 GB"),
         ("RuntimeError: invalid low watermark ratio 1.4", "watermark_ratio 1.4"),
         ("slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.", "killed_for_memory"),

@@ -21,6 +21,8 @@ pub struct Checkpoint {
     /// The first device other than the CPU that a tensor was saved from.
     pub device: Option<String>,
     pub has_float64: bool,
+    /// It has the format from before torch 1.6.
+    pub is_old: bool,
     /// The first few classes and functions that `torch.load` does not accept with `weights_only`.
     pub refused: Vec<String>,
     /// It holds objects that load tensors in a way of their own.
@@ -47,6 +49,7 @@ pub fn read(path: &Path, budget: &mut u64) -> Option<Checkpoint> {
         add("constants.pkl").unwrap_or(Some(()))?;
     } else {
         memchr::memmem::find(&head, OLD_MAGIC)?;
+        checkpoint.is_old = true;
         (0..OLD_PICKLES).try_for_each(|_| checkpoint.add_within(&mut file, budget))?;
     }
     Some(checkpoint)

@@ -10,11 +10,12 @@ use super::File;
 use super::saves::Saves;
 use crate::files::checkpoint::{self, Checkpoint};
 use crate::files::{ancestors, join, parent};
-use crate::hit::Hit;
+use crate::hit::{Hit, When};
 use crate::python::outline::Load;
 use crate::rules::float64::ARRAY64;
 use crate::rules::loading::LOAD;
 use crate::rules::pickles::refusal;
+use crate::rules::torchscript::REMOVED_IN;
 use crate::rules::versions::REMOVED;
 
 /// For one path with blanks.
@@ -68,9 +69,10 @@ pub fn settle(folder: &Path, files: &mut [File], target: Target) {
                 .refusal(&load, uses_graphs)
                 .or_else(|| saves.refusal(&load).filter(|_| named.files.is_empty()));
             let refusal = refusal.filter(|_| !accepts_more);
+            let is_refused = refusal.is_some();
             // This says more than what the code around the load suggests.
-            file.hits.retain(|hit| !(refusal.is_some() && is_its(hit) && hit.is(&REMOVED)));
-            let hits = refusal.into_iter().chain(named.float64(&load));
+            file.hits.retain(|hit| !(is_refused && is_its(hit) && hit.is(&REMOVED)));
+            let hits = refusal.or_else(|| named.old_format(&load)).into_iter().chain(named.float64(&load));
             file.hits.extend(hits.filter_map(|mut hit| {
                 hit.block = load.block;
                 hit.on(target)
@@ -106,6 +108,14 @@ impl Named {
         let (path, name) =
             self.files.iter().find_map(|(path, it)| Some((path, it.refused.iter().find(is_refused)?)))?;
         load.takes_only_weights.then(|| refusal(load.range, &format!("`{path}` needs `{name}`")))
+    }
+
+    fn old_format(&self, load: &Load) -> Option<Hit> {
+        let (path, _) = self.files.iter().find(|(_, it)| it.is_old && load.takes_only_weights)?;
+        let hit = Hit::new(&REMOVED, load.range).when(When::UnlessPinnedBelow(REMOVED_IN)).detail(format!(
+            "`{path}` has the format from before torch 1.6, which `torch.load` refuses by default since torch 2.16."
+        ));
+        Some(hit.remedy("If you trust the file, pass `weights_only=False`, or save it anew."))
     }
 
     fn float64(&self, load: &Load) -> Option<Hit> {

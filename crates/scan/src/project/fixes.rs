@@ -115,7 +115,9 @@ fn respect_torchscript(files: &mut [File], graph: &Graph) {
     });
     for (index, file) in files.iter_mut().enumerate() {
         let is_likely = file.outline.traits.scripts_code;
-        for hit in file.hits.iter_mut().filter(|hit| hit.fix.is_some()) {
+        // The decorator itself is not compiled.
+        let is_decorator = |hit: &Hit| matches!(hit.when, When::UnlessPinnedBelow(_));
+        for hit in file.hits.iter_mut().filter(|hit| hit.fix.is_some() && !is_decorator(hit)) {
             let node = graph.node(index, hit.block);
             let is_certain = certain.order(node).is_some();
             if is_certain || possible.order(node).is_some() {

@@ -57,12 +57,16 @@ impl Project {
                 }
             }
         }
+        // A wrapper that only CUDA gets is missed once the model has left the CPU.
+        let is_patched = own_files().any(|(_, file)| file.outline.traits.picks_device);
         let met_in = |start: usize| {
             let reach = self.reach_of(start);
             let present: Vec<_> = facts
                 .iter()
                 .filter(|&&(node, fact)| match reach.of(node) {
-                    State::Guarded => fact == Fact::DefaultTensorType,
+                    State::Guarded => {
+                        fact == Fact::DefaultTensorType || fact == Fact::DataParallel && is_patched
+                    }
                     state => state == State::Runs,
                 })
                 .collect();

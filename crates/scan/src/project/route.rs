@@ -162,7 +162,11 @@ impl Project {
         // These two fail only with some files or settings, so a certain failure tells more.
         let is_doubtful =
             |placed: &Placed| placed.hit.is(&loading::LOAD) || placed.hit.is(&distributed::NCCL);
-        obstacles.sort_by_key(|placed| (placed.impact, is_doubtful(placed), placed.file != file));
+        let is_optional = |placed: &Placed| {
+            placed.node.is_some()
+                && self.files[placed.file].outline.blocks[placed.hit.block as usize].is_conditional
+        };
+        obstacles.sort_by_key(|it| (it.impact, is_doubtful(it), is_optional(it), it.file != file));
         let plain = self.plain_graph();
         let follows_settings = self.roots_needing_cuda(file, self.needs_of(file, &plain.needs)).is_empty();
         let may_need_cuda = obstacles.iter().any(|it| it.hit.tie == Tie::Required);

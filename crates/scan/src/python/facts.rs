@@ -51,6 +51,8 @@ pub enum Fact {
     /// A sampler asks the process group for its share of the data.
     SamplerAsksGroup,
     ProcessGroup,
+    /// A process group starts with `gloo` where there is no CUDA.
+    GlooInPlaceOfNccl,
     /// New tensors are made on the GPU, if only where CUDA is found.
     DefaultTensorType,
     /// Likewise, or through `set_default_device`.

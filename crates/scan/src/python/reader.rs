@@ -16,6 +16,7 @@ use super::truth::Truth;
 use super::value::Value;
 use crate::formula::Scalar;
 use crate::hit::Hit;
+use crate::patch::helper_function;
 use crate::rules::{self, tensor_types::NamedType};
 
 /// Statements and expressions inside one another.
@@ -225,6 +226,7 @@ impl<'a> Reader<'a> {
         function.decorator_list.iter().any(|decorator| {
             let name = self.names.qualified(&decorator.expression).unwrap_or_default();
             matches!(name.as_str(), "torch.jit.script" | "torch.jit.script_method" | "torch.jit.export")
+                || helper_function(&name) == Some("script")
         })
     }
 

@@ -166,6 +166,9 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         is_amp || hit.is(&precision::TF32) && call.arguments.args.first().and_then(string) == Some("highest")
     });
     hit = hit.note_if(is_switched_off);
+    if let Some(call) = call.filter(|_| hit.is(&distributed::COLLECTIVE)) {
+        hit = distributed::collective(reader, hit, call, name);
+    }
     if reader.target == Target::Cpu && call.is_some_and(|call| allows_only_gpu_attention(reader, call, name))
     {
         hit = Hit::new(&OTHER, expr).detail("It rules out every attention kernel that the CPU has.");

@@ -56,7 +56,8 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             || lower == "network"
             || lower.starts_with("net") && name.len() <= 5
     };
-    if is_part && name.is_empty() && is_model(callee) {
+    let is_wrapped = || reader.wrapped.iter().any(|(model, _)| *model == reader.text(&*call.func));
+    if is_part && name.is_empty() && (is_model(callee) || is_wrapped()) {
         reader.report(Hit::new(&UNMOVED, call).when(When::Beside(Fact::DataParallel)));
     }
 }

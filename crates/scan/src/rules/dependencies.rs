@@ -3,7 +3,7 @@
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{Build, NvidiaLibrary};
 use portproof_model::scan::Impact::{Blocks, Guarded, Note};
-use ruff_python_ast::Expr;
+use ruff_python_ast::{CmpOp, Expr};
 use ruff_text_size::TextRange;
 
 use super::versions::{OLDEST_TORCH, OLDEST_VISION, REMOVED};
@@ -54,7 +54,7 @@ pub const CUDA_BUILD: Rule = Rule {
     example: requirements("torch==2.4.0+cu121", "torch==2.4.0"),
 };
 
-const OLD_TORCH: Rule = Rule {
+pub const OLD_TORCH: Rule = Rule {
     code: "old-torch",
     title: "Pinned torch is too old for the device",
     kind: Build,
@@ -125,7 +125,7 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
     let text = text.rsplit_once("::").map_or(text, |(_, package)| package);
     let (name, version) = split_name(text);
     let by_address = || tables::package_named(split_name(version.split_once('@')?.1.trim()).0);
-    let hit = match tables::package_named(name).or_else(by_address) {
+    let mut hit = match tables::package_named(name).or_else(by_address) {
         Some(package) => {
             let mut hit = module_hit(&DEPENDENCY, package, name, range, target)?.tie(Tie::Editable);
             hit.pins = package.since.is_some_and(|since| is_pinned_below(version, since)).then_some(package);
@@ -133,17 +133,33 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
         }
         None if names_cuda_build(text) => Hit::new(&CUDA_BUILD, range),
         None if matches!(name, "torch" | "pytorch" | "torchvision" | "torchaudio") => {
-            old_torch(name, version, range, target)?
+            old_torch(name, version, range, target)
         }
-        None if name == "timm" && is_pinned_below(version, (0, 4)) => {
-            let hit = Hit::new(&REMOVED, range)
-                .detail("This release of timm imports `torch._six`, which exists only in torch before 2.0.");
-            hit.remedy("Use a recent timm.")
-        }
+        None if name == "timm" => old_timm(version, range)?.remedy("Use a recent timm."),
         None if PLATFORM_PACKAGES.contains(&name) => Hit::new(&PLATFORM, range),
         None => return None,
     };
+    if matches!(name, "torch" | "pytorch") && !is_pinned_below(version, OLDEST_TORCH) {
+        hit.rules_out = RELEASES.iter().copied().find(|&release| is_pinned_below(version, release));
+    }
     Some(if excludes(marker, target) { hit.impact(Guarded) } else { hit })
+}
+
+fn old_timm(version: &str, range: TextRange) -> Option<Hit> {
+    let detail = "This release of timm imports `torch._six`, which exists only in torch before 2.0.";
+    is_pinned_below(version, (0, 4)).then(|| Hit::new(&REMOVED, range).detail(detail))
+}
+
+/// `assert timm.__version__ == "0.3.2"`.
+pub fn asserted(reader: &mut Reader, test: &Expr) {
+    let Some(test) = test.as_compare_expr().filter(|it| reader.names.is(&it.left, "timm.__version__")) else {
+        return;
+    };
+    if let ([CmpOp::Eq], [version]) = (&*test.ops, &*test.comparators)
+        && let Some(hit) = string(version).and_then(|it| old_timm(it, test.range))
+    {
+        reader.report(hit.remedy("Remove this line, and use a recent timm."));
+    }
 }
 
 /// The name of a package, also where it is given by address or folder, and the text after it.
@@ -171,12 +187,12 @@ fn names_cuda_build(text: &str) -> bool {
 }
 
 /// Each release of torchvision and torchaudio asks for one release of torch.
-fn old_torch(name: &str, version: &str, range: TextRange, target: Target) -> Option<Hit> {
+fn old_torch(name: &str, version: &str, range: TextRange, target: Target) -> Hit {
     let (needed, vision, audio) = match target {
         Target::Mps => (OLDEST_TORCH, OLDEST_VISION, (0, 12)),
         Target::Rocm => ((1, 8), (0, 9), (0, 8)),
         Target::Xpu => ((2, 5), (0, 20), (2, 5)),
-        Target::Cpu => return None,
+        Target::Cpu => ((0, 0), (0, 0), (0, 0)),
     };
     let first = match name {
         "torchvision" => vision,
@@ -186,11 +202,9 @@ fn old_torch(name: &str, version: &str, range: TextRange, target: Target) -> Opt
     let detail =
         format!("Support for {} begins with torch {}.{}.", crate::target_name(target), needed.0, needed.1);
     if is_pinned_below(version, first) {
-        return Some(Hit::new(&OLD_TORCH, range).detail(detail));
+        return Hit::new(&OLD_TORCH, range).detail(detail);
     }
-    let is_torch = target == Target::Mps && matches!(name, "torch" | "pytorch");
-    let limit = RELEASES.iter().find(|&&release| is_torch && is_pinned_below(version, release))?;
-    Some(Hit::new(&OLD_TORCH, range).when(When::PinnedBelow(*limit)))
+    Hit::new(&OLD_TORCH, range).when(When::OperatorNeedsMore)
 }
 
 fn is_pinned_below(version: &str, needed: (u32, u32)) -> bool {

@@ -101,7 +101,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     // Libraries hand torch's wrapper on, or a subclass of it.
     let is_wrapper =
         matches!(callee, "DDP" | "MMDistributedDataParallel") && keyword(call, "device_ids").is_some();
-    let of_torch = name.starts_with("torch.").then_some(callee);
+    let of_torch = match callee {
+        // Of the widely copied `sync_batchnorm`.
+        "DataParallelWithCallback" => Some("DataParallel"),
+        _ => name.starts_with("torch.").then_some(callee),
+    };
     match if is_wrapper { Some("DistributedDataParallel") } else { of_torch } {
         Some("DistributedDataParallel") => {
             reader.note_fact(Fact::DistributedDataParallel);
@@ -172,12 +176,28 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                     .when(When::Beside(Fact::DistributedDataParallel));
                 reader.report(hit.detail("`gloo` takes no tensors on an Intel GPU.").remedy("Use `xccl`."));
             }
+            if backend.is_none() && ["gloo", "nccl"].iter().all(|it| reader.code_around().contains(it)) {
+                reader.note_fact(Fact::GlooInPlaceOfNccl);
+            }
             if backend != Some("nccl") {
                 reader.report(Hit::new(&COLLECTIVE, call));
             }
         }
         _ => {}
     }
+}
+
+/// A group that falls back to `gloo` starts on a Mac, and the first collective on the device then fails.
+pub fn collective(reader: &Reader, hit: Hit, call: &ExprCall, name: &str) -> Hit {
+    let takes_tensors = matches!(
+        name.strip_prefix("torch.distributed."),
+        Some("all_reduce" | "reduce" | "broadcast" | "all_gather" | "gather" | "all_gather_into_tensor")
+    );
+    let is_on_host = |it: &Expr| matches!(reader.value(it), Value::HostTensor | Value::Unplaced);
+    if reader.target == Target::Mps && takes_tensors && !call.arguments.args.iter().any(is_on_host) {
+        return hit.impact(Blocks).when(When::NoteUnless(Fact::GlooInPlaceOfNccl));
+    }
+    hit
 }
 
 /// Of a Lightning module that never asks whether there are several processes.

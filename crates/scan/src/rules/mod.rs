@@ -30,6 +30,7 @@ pub mod settings;
 pub mod switches;
 pub mod system;
 pub mod tensor_types;
+pub mod torchscript;
 mod training;
 pub mod transfers;
 pub mod translation;
@@ -162,6 +163,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
 
 pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     switches::name(reader, name);
+    torchscript::name(reader, expr, name);
     if name.starts_with("torch") || name.starts_with("numpy.") || name.starts_with("PIL.") {
         device::name(reader, name);
         transfers::name(reader, expr, name);
@@ -234,6 +236,7 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {
     reader.outline.traits.imports_numpy |= path.starts_with("numpy");
     api::import(reader, path, range);
+    torchscript::import(reader, path, range);
     system::import(reader, path, range);
     device_names::import(reader, path);
 }

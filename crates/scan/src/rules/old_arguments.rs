@@ -27,6 +27,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         "numpy.stack" | "numpy.vstack" | "numpy.hstack" | "numpy.dstack" | "numpy.column_stack" => {
             lazy_arrays(reader, call)
         }
+        "random.sample" => population(reader, call),
+        "random.randint" | "random.randrange" => bounds(reader, call),
+        "torch.nn.Conv1d" => two_sided_kernel(reader, call),
         _ if name.starts_with("librosa.") => positions(reader, call, name),
         "numpy.array" if keyword(call, "copy").and_then(boolean) == Some(false) => no_copy(reader, call),
         "" if call.arguments.is_empty() && matches!(method(call), Some((_, "tostring"))) => {
@@ -111,6 +114,52 @@ fn lazy_arrays(reader: &mut Reader, call: &ExprCall) {
         let edits = [Edit::insert(arrays.start(), "list("), Edit::insert(arrays.end(), ")")];
         reader.report(hit.remedy("Pass a list.").fix(Safe, edits));
     }
+}
+
+/// `random.sample(set(names), 3)`. Older releases made a tuple of it, so the draws stay the same.
+fn population(reader: &mut Reader, call: &ExprCall) {
+    if let Some(items) = call.arguments.args.first().filter(|it| is_a_set(reader, it, 3)) {
+        let hit = Hit::new(&REMOVED, call)
+            .detail("`random.sample` takes a set or a dictionary's keys only in Python before 3.11.");
+        let edits = [Edit::insert(items.start(), "list("), Edit::insert(items.end(), ")")];
+        reader.report(hit.remedy("Pass a list.").fix(Safe, edits));
+    }
+}
+
+fn is_a_set(reader: &Reader, items: &Expr, depth: usize) -> bool {
+    let inside = |it: &Expr| depth > 0 && is_a_set(reader, it, depth - 1);
+    match items {
+        Expr::Set(_) | Expr::SetComp(_) => true,
+        Expr::Name(variable) => reader.sole_value(&variable.id).is_some_and(inside),
+        Expr::BinOp(operation) => inside(&operation.left),
+        Expr::Call(call) => match method(call) {
+            Some((_, "keys" | "items")) => call.arguments.is_empty(),
+            Some((set, "union" | "difference" | "intersection")) => inside(set),
+            _ => matches!(reader.text(&*call.func), "set" | "frozenset"),
+        },
+        _ => false,
+    }
+}
+
+/// `random.randint(0, 1e9)`.
+fn bounds(reader: &mut Reader, call: &ExprCall) {
+    let is_float = |it: &&Expr| it.as_number_literal_expr().is_some_and(|it| it.value.is_float());
+    for bound in call.arguments.args.iter().filter(is_float) {
+        let hit = Hit::new(&REMOVED, bound)
+            .detail("`random` takes a float as this bound only in Python before 3.12.");
+        let edits = [Edit::insert(bound.start(), "int("), Edit::insert(bound.end(), ")")];
+        reader.report(hit.remedy("Pass a whole number.").fix(Safe, edits));
+    }
+}
+
+/// `Conv1d(a, b, kernel_size=(1, 2))`, which old releases ran in two dimensions.
+fn two_sided_kernel(reader: &mut Reader, call: &ExprCall) {
+    let sides = call.arguments.find_argument_value("kernel_size", 2).and_then(elements);
+    let hit = Hit::new(&REMOVED, call)
+        .detail("`Conv1d` takes a kernel with two sides only in older releases of torch.");
+    let edit = call.func.as_attribute_expr().map(|it| Edit::replace(&it.attr, "Conv2d"));
+    let hit = hit.remedy("Use `Conv2d`, whose weights have the same shape.").fix(NeedsReview, edit);
+    reader.report_if(sides.is_some_and(|it| it.len() == 2), hit);
 }
 
 /// It fails only where a copy is needed, which the source seldom shows.

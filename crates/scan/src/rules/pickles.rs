@@ -112,7 +112,7 @@ pub fn takes_only_weights(reader: &Reader, load: &ExprCall) -> bool {
 
 fn may_resume(reader: &Reader, call: &ExprCall) -> bool {
     let path = call.arguments.args.first();
-    path.is_some_and(|it| mentions(reader.text(it), &["resume", "ckp", "checkpoint"]))
+    path.is_some_and(|it| mentions(reader.text(it), &["resume", "ckp", "checkpoint", "finetune"]))
         && takes_only_weights(reader, call)
 }
 

@@ -204,3 +204,24 @@ main()";
     let found = crate::alarms(&crate::scan(&[("tools.py", tools), ("train.py", script)]));
     assert_eq!(found, ["train.py:3 float64-transfer", "train.py:6 float64-transfer"]);
 }
+
+#[test]
+fn a_wrapper_that_only_cuda_gets_is_missed_once_the_model_has_moved() {
+    let found = |place: &str, wrapper: &str| {
+        let script = format!(
+            "import torch, portproof_device
+from sync_batchnorm import DataParallelWithCallback
+whole = Whole()
+{place}
+if torch.cuda.is_available():
+    whole = {wrapper}(whole)
+for x, y in loader:
+    whole(x)"
+        );
+        crate::alarms(&crate::scan(&[("train.py", &script)]))
+    };
+    for wrapper in ["torch.nn.DataParallel", "DataParallelWithCallback"] {
+        assert_eq!(found("whole.to(portproof_device.pick())", wrapper), ["train.py:8 unmoved-batch"]);
+        assert_eq!(found("", wrapper), [""; 0]);
+    }
+}

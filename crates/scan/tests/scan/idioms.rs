@@ -24,9 +24,10 @@ fn a_function_named_cuda_is_no_transfer() {
 fn what_torchscript_compiles_gets_no_safe_fix() {
     let helper = ("ops.py", "def zeros():\n    return x.cuda()\ndef other():\n    y.cuda()");
     let function = "import ops\n@torch.jit.script\ndef f():\n    return ops.zeros()\nf(); ops.other()";
-    assert_eq!(fixes(&[helper, ("train.py", function)]), [Some(Manual), Some(Safe)]);
+    let pin = ("requirements.txt", "torch<2.16");
+    assert_eq!(fixes(&[helper, pin, ("train.py", function)]), [Some(Manual), Some(Safe)]);
     let module = "import ops\nclass M:\n    def forward(self):\n        ops.zeros()\ntorch.jit.script(M()); ops.other()";
-    assert_eq!(fixes(&[helper, ("train.py", module)]), [Some(NeedsReview), Some(Safe)]);
+    assert_eq!(fixes(&[helper, pin, ("train.py", module)]), [Some(NeedsReview), Some(Safe)]);
 }
 
 #[test]

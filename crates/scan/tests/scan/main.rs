@@ -34,6 +34,7 @@ mod saves;
 mod settings;
 mod switches;
 mod targets;
+mod torchscript;
 mod ways;
 mod widening;
 

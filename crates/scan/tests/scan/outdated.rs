@@ -167,3 +167,22 @@ fn an_old_macs_line_ends_hide_no_value() {
     let code = "import torch\rbeta1, beta2 = 0, 0.9\rtorch.optim.Adam(weights, betas=(beta1, beta2))\r";
     assert_eq!(crate::alarms(&crate::scan(&[("a.py", code)])), ["a.py:3 removed-api"]);
 }
+
+#[test]
+fn what_python_and_its_tools_have_removed() {
+    crate::check(
+        "import imp  # -> removed-api
+from lib2to3.pgen2 import token  # -> removed-api
+from pkg_resources import packaging  # -> removed-api
+import random, timm, importlib
+from . import imp
+try:
+    import imghdr
+except ImportError:
+    pass
+seed = random.randint(0, 1e9)  # -> removed-api
+seed = random.randint(0, int(1e9))
+assert timm.__version__ == '0.3.2'  # -> removed-api
+assert timm.__version__ == '0.9.2'",
+    );
+}

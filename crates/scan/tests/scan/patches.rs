@@ -122,11 +122,12 @@ fn what_a_fix_would_break_is_left_alone() {
         "def place(storage, _):\n    return storage.cuda(0)",
         "x.cuda(0, True)",
         "torch.ones(2).to(device).float()",
-        "@torch.jit.script\ndef f(x):\n    return x.cuda()",
         "class Net:\n    def forward(self, x):\n        return x.cuda()\ntorch.jit.script(Net())",
         "x.cuda()\nprint 'Python 2'",
     ];
     check(true, &untouched.map(|code| (code, code)));
+    let body = "\ndef f(x):\n    return x.cuda()";
+    check(true, &[(&format!("@torch.jit.script{body}"), &format!("@pd.script{body}"))]);
 }
 
 #[test]

@@ -189,3 +189,22 @@ fn data_parallel_does_not_move_a_model_to_mps() {
     crate::check_for(portproof_model::Target::Cpu, "train.py", &format!("{start}\nmain()"));
     crate::check("from torch import nn\nnn.parallel.data_parallel(net, x) # -> data-parallel");
 }
+
+#[test]
+fn a_collective_fails_on_mps_where_the_group_falls_back_to_gloo() {
+    let script = |backend: &str| {
+        format!(
+            "import torch, torch.distributed as dist
+dist.init_process_group({backend})
+dist.broadcast(weight, 0)
+dist.all_reduce(torch.zeros(1)), dist.all_reduce(loss.cpu()), dist.barrier()
+if dist.get_world_size() > 1:
+    dist.all_reduce(loss)"
+        )
+    };
+    let found = |target, backend| crate::alarms(&crate::scan_for(target, &[("train.py", &script(backend))]));
+    let fallback = "'nccl' if torch.cuda.is_available() else 'gloo'";
+    assert_eq!(found(portproof_model::Target::Mps, fallback), ["train.py:3 process-group"]);
+    assert_eq!(found(portproof_model::Target::Cpu, fallback), [""; 0]);
+    assert_eq!(found(portproof_model::Target::Mps, "'gloo'"), [""; 0]);
+}

@@ -266,3 +266,11 @@ fn a_stray_init_file_does_not_turn_a_package_into_its_namesake_module() {
     ];
     assert_eq!(scan_entry("lab/train.py", &files).route, CudaRequired);
 }
+
+#[test]
+fn a_line_that_every_run_comes_to_decides_before_one_behind_an_option() {
+    let script = "import torch\nif opt.timed:\n    torch.cuda.synchronize()\nnet.cuda()";
+    let found = crate::scan(&[("train.py", script)]);
+    let lines: Vec<u32> = found.deciding.iter().map(|&it| found.findings[it as usize].line).collect();
+    assert_eq!(lines, [4, 3]);
+}
