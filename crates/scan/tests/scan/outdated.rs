@@ -183,6 +183,14 @@ except ImportError:
 seed = random.randint(0, 1e9)  # -> removed-api
 seed = random.randint(0, int(1e9))
 assert timm.__version__ == '0.3.2'  # -> removed-api
-assert timm.__version__ == '0.9.2'",
+assert timm.__version__ == '0.9.2'
+import matplotlib.pyplot as plt, numpy as np, pandas as pd, scipy.ndimage
+from matplotlib import cm
+cm.get_cmap('jet')  # -> removed-api
+plt.cm.get_cmap('jet')  # -> removed-api
+plt.get_cmap('jet'), cm.jet
+np.linalg.linalg.svd(x)  # -> removed-api
+pd.np.zeros(1)  # -> removed-api
+scipy.ndimage.imread(path)  # -> removed-api",
     );
 }
