@@ -96,6 +96,11 @@ pub fn has_word(text: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| lower.match_indices(start).any(|(at, _)| is_start(at)))
 }
 
+/// Such as `args`, `self.opt` or `FLAGS`.
+pub fn names_options(text: &str) -> bool {
+    has_word(text, &["arg", "opt", "flags", "param", "cfg", "conf"])
+}
+
 /// Whether `text` reads like `nets.big.Net`.
 pub fn is_dotted_name(text: &str) -> bool {
     let is_name =

@@ -8,13 +8,10 @@ use super::fallbacks::CPU_FALLBACK;
 use super::settings::{FEATURE, TRAINER};
 use crate::hit::Hit;
 use crate::python::Reader;
-use crate::python::syntax::{boolean, has_unpacking, keyword, string};
+use crate::python::syntax::{boolean, has_unpacking, keyword, mentions, string};
 
 const SB3_ALGORITHMS: &[&str] =
     &["A2C", "DDPG", "DQN", "PPO", "SAC", "TD3", "TQC", "TRPO", "QRDQN", "RecurrentPPO", "MaskablePPO"];
-/// The values of `optim` in Transformers' training arguments that load bitsandbytes or Apex.
-const OPTIMIZERS: &[&str] =
-    &["paged_adam", "paged_lion", "adamw_bnb_8bit", "adamw_8bit", "lion_8bit", "adamw_apex_fused"];
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     // Most calls are these.
@@ -86,8 +83,16 @@ fn chooses_alone(reader: &mut Reader, call: &ExprCall, position: usize) {
     reader.report_if(is_left && !has_unpacking(call), hit.remedy("Pass `device`."));
 }
 
+/// For a value of `optim` in Transformers' training arguments: it loads bitsandbytes or Apex.
+pub fn is_optimizer_for_cuda(name: &str) -> bool {
+    mentions(name, &["paged_", "8bit", "apex"])
+}
+
 pub fn optimizer_name(reader: &mut Reader, expr: &Expr, text: &str) {
-    if text.len() < 24 && OPTIMIZERS.iter().any(|start| text.starts_with(start)) {
+    if text.len() < 24
+        && ["paged_adam", "paged_lion", "adamw_", "lion_"].iter().any(|start| text.starts_with(start))
+        && is_optimizer_for_cuda(text)
+    {
         let slot = reader.slot(expr);
         // As the keyword `optim` it is a setting like any other.
         let is_default = slot.is_option_default() || slot.callee().is_none() && slot.label() == Some("optim");

@@ -90,7 +90,7 @@ pub(super) fn setting(
         }
         "use_liger_kernel" if is_on && matches!(target, Target::Mps | Target::Cpu) => hit(&FEATURE),
         "mixed_precision" if value == "fp8" => hit(&FEATURE).map(|hit| hit.remedy("Use `bf16`.")),
-        "optim" if mentions(&value, &["paged_", "8bit", "apex"]) => hit(&FEATURE),
+        "optim" if super::libraries::is_optimizer_for_cuda(&value) => hit(&FEATURE),
         "mixed_precision" if matches!(value.as_str(), "fp16" | "bf16") => hit(&precision::MIXED),
         _ if key.ends_with("dtype") && matches!(value.as_str(), "float16" | "bfloat16" | "fp16" | "bf16") => {
             hit(&precision::HALF)

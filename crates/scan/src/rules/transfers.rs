@@ -14,7 +14,7 @@ use crate::formula::Scalar;
 use crate::hit::{Edit, Hit, When};
 use crate::python::Reader;
 use crate::python::syntax::{
-    boolean, has_unpacking, has_word, integer, is_assigned, keyword, last_name, mentions, method,
+    boolean, has_unpacking, integer, is_assigned, keyword, last_name, mentions, method, names_options,
     string as literal,
 };
 use crate::python::value::Value;
@@ -235,8 +235,7 @@ fn numbered(reader: &mut Reader, device: Option<&Expr>) {
 
 /// `args.gpu`, where that is a number by default and the file gives it no other value.
 fn is_numbered_option(reader: &Reader, device: &Expr) -> bool {
-    let is_options = |name: &str| has_word(name, &["arg", "opt", "flags", "param", "cfg", "conf"]);
-    let Some(option) = device.as_attribute_expr().filter(|it| is_options(reader.text(&*it.value))) else {
+    let Some(option) = device.as_attribute_expr().filter(|it| names_options(reader.text(&*it.value))) else {
         return false;
     };
     let mut defaults = reader.outline.defaults.values.iter();

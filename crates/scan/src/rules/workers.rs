@@ -96,7 +96,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
 fn option_in(reader: &Reader, count: &Expr) -> Option<String> {
     let cast = count.as_call_expr().filter(|it| reader.text(&*it.func) == "int");
     let option = cast.and_then(|it| it.arguments.args.first()).unwrap_or(count).as_attribute_expr()?;
-    let is_of_options = syntax::has_word(reader.text(&*option.value), &["arg", "opt", "conf", "cfg"]);
+    let is_of_options = syntax::names_options(reader.text(&*option.value));
     (is_of_options && names_workers(&option.attr)).then(|| plain_key(&option.attr))
 }
 
