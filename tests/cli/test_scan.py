@@ -277,3 +277,23 @@ def test_a_token_in_the_source_is_neither_quoted_nor_put_into_the_database(portp
     assert b"train.py" in stored and b"PRIVATE" not in stored
     portproof.json("fix", project, "--undo")
     assert (project / "train.py").read_text() == code and not list(portproof.home.glob("patches/*"))
+
+
+def test_what_is_left_is_read_from_the_patched_code(portproof, make_project):
+    script = """\
+        import torch
+        if torch.cuda.is_available():
+            model.cuda()
+        if torch.cuda.is_available():
+            model = torch.nn.DataParallel(model)
+        for x, y in loader:
+            model(x)
+        graph = torch.cuda.CUDAGraph()
+    """
+    project = make_project({"train.py": script})
+    left = portproof.json("fix", project, "--review", "--apply")["left"]
+    lines = (project / "train.py").read_text().splitlines()
+    assert [(it["code"], lines[it["line"] - 1].strip()) for it in left] == [
+        ("unmoved-batch", "model(x)"),
+        ("cuda-graph", "graph = torch.cuda.CUDAGraph()"),
+    ]

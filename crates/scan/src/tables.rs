@@ -63,7 +63,8 @@ impl Package {
     /// One row may stand for several packages.
     pub fn name_for(&self, module: &str) -> &str {
         let first = module.split('.').next().unwrap_or(module).replace('_', "-");
-        self.names.iter().find(|name| name.eq_ignore_ascii_case(&first)).map_or(self.name(), String::as_str)
+        let is_meant = |name: &&String| name.eq_ignore_ascii_case(&first) || *name == module;
+        self.names.iter().find(is_meant).map_or(self.name(), String::as_str)
     }
 
     pub fn status(&self, target: Target) -> Status {

@@ -23,7 +23,7 @@ pub async fn preview_fix(job: Job, request: FixRequest) -> Result<Patch> {
 /// Changes all of the patch's files, or none.
 pub async fn apply_fix(job: Job, request: FixRequest) -> Result<Patch> {
     let _lock = lock(&job).await?;
-    let Draft { patch, changes, .. } = draft(&request).await?;
+    let Draft { mut patch, changes, .. } = draft(&request).await?;
     let scanned = job.store().scanned(&patch.folder).await?;
     let is_stale = |change: &&Change| {
         change
@@ -33,7 +33,7 @@ pub async fn apply_fix(job: Job, request: FixRequest) -> Result<Patch> {
             .is_some_and(|(now, then)| checksum(now) != *then)
     };
     let stale = changes.iter().find(is_stale).map(|change| change.path.as_str());
-    let is_unexpected = request.expect.is_some_and(|expected| expected != patch.id);
+    let is_unexpected = request.expect.as_ref().is_some_and(|expected| *expected != patch.id);
     if let Some(what) = stale.or(is_unexpected.then_some("The project")) {
         return Err(Problem::new(
             "file_changed",
@@ -55,6 +55,11 @@ pub async fn apply_fix(job: Job, request: FixRequest) -> Result<Patch> {
             return Err(problem);
         }
         job.store().remember_scanned(&patch.folder, &checksums).await?;
+        // Lines have moved, and a model that has left the CPU may need more than it did there.
+        match draft(&request).await {
+            Ok(again) => patch.left = [again.patch.fixed, again.patch.left].concat(),
+            Err(problem) => tracing::warn!("The patched project could not be scanned: {}", problem.message),
+        }
     }
     Ok(Patch { applied, can_undo: job.store().latest_patch(&patch.folder).await?.is_some(), ..patch })
 }

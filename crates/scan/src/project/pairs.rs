@@ -4,10 +4,10 @@ use portproof_model::scan::Impact;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Project;
 use super::graph::Node;
-use super::reach::State;
-use crate::hit::When;
+use super::reach::{Reach, State};
+use super::{File, Project};
+use crate::hit::{Hit, When};
 use crate::python::facts::Fact;
 
 /// A file, and one of its hits.
@@ -39,6 +39,21 @@ impl Project {
         }
     }
 
+    /// All methods of a class in use count as run, even one that is called only under `if args.distributed`.
+    fn is_surely_called(&self, file: &File, hit: &Hit) -> bool {
+        let method = file.outline.definition_around(hit.range.start()).filter(|it| it.class.is_some());
+        method
+            .is_none_or(|method| self.files.iter().any(|it| it.outline.methods_called.contains(&method.name)))
+    }
+
+    /// A wrapper that any CUDA device gets, and not only several, is missed once the model has left the CPU.
+    fn is_missed(&self, wrapper: Node, reach: &Reach) -> bool {
+        let guards = &self.files[self.graph.file_of(wrapper)].outline.guards;
+        guards.iter().any(|(block, _)| *block as usize == self.graph.block_of(wrapper))
+            && (0..self.files.len())
+                .any(|it| self.files[it].outline.traits.picks_device && self.is_reached(it, reach))
+    }
+
     /// Each with the first file that holds its fact.
     fn met_hits(&self) -> FxHashMap<HitId, usize> {
         let own_files = || self.files.iter().enumerate().filter(|(_, file)| !file.is_test());
@@ -52,21 +67,19 @@ impl Project {
             for (number, hit) in file.hits.iter().enumerate() {
                 if let When::Beside(wanted) | When::NoteUnless(wanted) = hit.when
                     && kinds.iter().any(|fact| fact.meets(wanted))
+                    && (wanted != Fact::AsksGroup || self.is_surely_called(file, hit))
                 {
                     waiting.push(((index, number), self.graph.node(index, hit.block), wanted));
                 }
             }
         }
-        // A wrapper that only CUDA gets is missed once the model has left the CPU.
-        let is_patched = own_files().any(|(_, file)| file.outline.traits.picks_device);
         let met_in = |start: usize| {
             let reach = self.reach_of(start);
             let present: Vec<_> = facts
                 .iter()
                 .filter(|&&(node, fact)| match reach.of(node) {
-                    State::Guarded => {
-                        fact == Fact::DefaultTensorType || fact == Fact::DataParallel && is_patched
-                    }
+                    State::Guarded if fact == Fact::DataParallel => self.is_missed(node, &reach),
+                    State::Guarded => fact == Fact::DefaultTensorType,
                     state => state == State::Runs,
                 })
                 .collect();

@@ -1,5 +1,7 @@
 //! Walks `try` statements, and works out whether the handler is a fallback.
 
+use std::ops::Range;
+
 use portproof_model::scan::Impact;
 use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::visitor::Visitor;
@@ -14,6 +16,7 @@ use super::names::Meaning;
 use super::optional::{does_nothing, repeated};
 use super::outline::Gate;
 use super::syntax::{after_each, elements, is_off, keyword, last_name, mentions, root, string};
+use crate::rules::system::SCHEDULER;
 use crate::rules::versions::REMOVED;
 use crate::tables;
 
@@ -40,6 +43,7 @@ impl<'a> Reader<'a> {
             self.within(block, |reader| reader.visit_body(&handler.body));
         }
         self.excuse_old_names(attempt, first_hit, after_attempt);
+        self.excuse_scheduler(attempt, first_hit..after_attempt);
         if gate == Gate::IfInstalled {
             self.note_optional_names(attempt);
             self.note_attempted_imports(attempt);
@@ -52,6 +56,20 @@ impl<'a> Reader<'a> {
         // Only a run whose import worked goes on.
         if gate == Gate::IfInstalled && self.returns_without_kernel(attempt) {
             self.block = block;
+        }
+    }
+
+    /// A handler does without the scheduler's variables.
+    fn excuse_scheduler(&mut self, attempt: &StmtTry, attempted: Range<usize>) {
+        let does_without = |it: &ExceptHandlerExceptHandler| {
+            let caught = it.type_.as_deref().map_or("Exception", |caught| self.text(caught));
+            (caught == "Exception" || caught.contains("KeyError"))
+                && it.body.iter().any(Stmt::is_assign_stmt)
+                && !self.aborts(&it.body)
+        };
+        if handlers(attempt).any(does_without) {
+            let reads = self.hits[attempted].iter_mut().filter(|hit| hit.is(&SCHEDULER));
+            reads.for_each(|hit| hit.impact = hit.impact.max(Impact::Guarded));
         }
     }
 

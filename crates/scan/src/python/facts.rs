@@ -50,6 +50,8 @@ pub enum Fact {
     DistributedDataParallel,
     /// A sampler asks the process group for its share of the data.
     SamplerAsksGroup,
+    /// So does a collective that nothing in its function guards.
+    AsksGroup,
     ProcessGroup,
     /// A process group starts with `gloo` where there is no CUDA.
     GlooInPlaceOfNccl,
@@ -94,7 +96,7 @@ impl Fact {
             Self::WideSample(_) | Self::TrainerMovesBatches => Some(Self::OwnCollation),
             Self::DataParallel => Some(Self::MovesOwnInput),
             Self::UnmovedModel => Some(Self::MovesGivenModel),
-            Self::SamplerAsksGroup => Some(Self::ProcessGroup),
+            Self::SamplerAsksGroup | Self::AsksGroup => Some(Self::ProcessGroup),
             Self::TrustedSwitch(..) => Some(Self::GpuIsAskedFor),
             _ => None,
         }

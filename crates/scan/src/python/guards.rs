@@ -125,7 +125,16 @@ impl<'a> Reader<'a> {
 
     fn is_own_predicate(&self, test: &Expr) -> bool {
         self.property_truth(test).is_some()
-            || test.as_call_expr().is_some_and(|call| self.predicates.contains_key(self.text(&*call.func)))
+            || test
+                .as_call_expr()
+                .map(|call| self.text(&*call.func))
+                .is_some_and(|name| self.predicates.contains_key(name) && !self.asks_for_processes(name))
+    }
+
+    /// Such a function says no with any GPU.
+    fn asks_for_processes(&self, function: &str) -> bool {
+        let code = self.function_named(function).map(|it| self.text(it)).unwrap_or_default();
+        mentions(code, &["is_initialized", "world_size"]) && !mentions(code, &["cuda", "gpu"])
     }
 
     /// Such as `torch.cuda.get_device_capability()[0] > 7`, which only the test before it keeps from failing.

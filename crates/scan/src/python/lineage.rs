@@ -44,7 +44,8 @@ impl<'a> Reader<'a> {
         let is_conditional = self.current().is_conditional;
         // A call of an abstract method is one of whatever takes its place.
         let is_open = own.is_none_or(|it| self.abstract_methods.contains(&it));
-        if is_open && !is_conditional && !self.outline.methods_called.contains(name) {
+        let is_of_torch = || self.names.is(receiver, "torch.distributed");
+        if is_open && !is_conditional && !self.outline.methods_called.contains(name) && !is_of_torch() {
             self.outline.methods_called.insert(name.to_owned());
         }
         let is_of_object = || !is_self(receiver) && !self.names.is_imported(receiver);

@@ -57,7 +57,12 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             || lower.starts_with("net") && name.len() <= 5
     };
     let is_wrapped = || reader.wrapped.iter().any(|(model, _)| *model == reader.text(&*call.func));
-    if is_part && name.is_empty() && (is_model(callee) || is_wrapped()) {
+    let is_all = || {
+        reader.has_loaded_batch
+            && call.arguments.args.first().is_some_and(|it| reader.value(it) == Value::Batch(Field::Whole))
+            && reader.is_batch_intact()
+    };
+    if name.is_empty() && (is_part && is_model(callee) || is_wrapped() && (is_part || is_all())) {
         reader.report(Hit::new(&UNMOVED, call).when(When::Beside(Fact::DataParallel)));
     }
 }
@@ -90,7 +95,11 @@ fn moves_input(reader: &Reader, forward: &StmtFunctionDef) -> bool {
         Some((moved, name @ ("cuda" | "to"))) if reader.text(moved) == input.name().as_str() => {
             name == "cuda" || mentions(reader.text(&call.arguments), &["dev"])
         }
-        _ => false,
+        // `to_cuda(inputs)`
+        _ => {
+            last_name(&call.func).is_some_and(|it| mentions(it, &["cuda", "device", "gpu", "move"]))
+                && call.arguments.args.first().is_some_and(|it| reader.text(it) == input.name().as_str())
+        }
     };
     forward
         .body

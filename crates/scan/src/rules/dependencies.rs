@@ -135,7 +135,7 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
         None if matches!(name, "torch" | "pytorch" | "torchvision" | "torchaudio") => {
             old_torch(name, version, range, target)
         }
-        None if name == "timm" => old_timm(version, range)?.remedy("Use a recent timm."),
+        None if name == "timm" => old_timm(version, range)?.remedy(format!("Use {NEAREST_TIMM}")),
         None if PLATFORM_PACKAGES.contains(&name) => Hit::new(&PLATFORM, range),
         None => return None,
     };
@@ -144,6 +144,9 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
     }
     Some(if excludes(marker, target) { hit.impact(Guarded) } else { hit })
 }
+
+const NEAREST_TIMM: &str =
+    "timm 0.4.12 with a torch before 2.16, or a recent timm, which has moved many names.";
 
 fn old_timm(version: &str, range: TextRange) -> Option<Hit> {
     let detail = "This release of timm imports `torch._six`, which exists only in torch before 2.0.";
@@ -158,7 +161,7 @@ pub fn asserted(reader: &mut Reader, test: &Expr) {
     if let ([CmpOp::Eq], [version]) = (&*test.ops, &*test.comparators)
         && let Some(hit) = string(version).and_then(|it| old_timm(it, test.range))
     {
-        reader.report(hit.remedy("Remove this line, and use a recent timm."));
+        reader.report(hit.remedy(format!("Remove this line, and use {NEAREST_TIMM}")));
     }
 }
 

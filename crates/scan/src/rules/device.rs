@@ -167,7 +167,9 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
     let numbered = call.filter(|call| slot.callee() == Some("device") && call.arguments.len() > 1);
     let is_foreign = call
         .and_then(|call| reader.names.qualified(&call.func))
-        .is_some_and(|name| OWN_DEVICE_NAMES.contains(&name.split('.').next().unwrap_or_default()));
+        .is_some_and(|name| OWN_DEVICE_NAMES.contains(&name.split('.').next().unwrap_or_default()))
+        // A compiler such as TVM has targets where torch has devices.
+        || label == "target" && reader.code().contains("tvm");
     let hit = Hit::new(&DEVICE, whole);
     let mut hit = if is_foreign {
         hit.remedy("This library has devices of its own. Name one that it knows, such as `cpu`.")

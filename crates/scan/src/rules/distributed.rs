@@ -161,6 +161,13 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                 .detail("On one device the trainer starts no process group.");
             reader.report(hit.remedy("Use `self.global_rank` and `self.trainer.world_size`."));
         }
+        Some("barrier" | "all_reduce" | "all_gather" | "broadcast")
+            if takes_group_for_granted(reader, name) =>
+        {
+            reader.note_fact(Fact::AsksGroup);
+            let hit = Hit::new(&COLLECTIVE, &*call.func).impact(Blocks).when(When::Beside(Fact::AsksGroup));
+            reader.report(hit.detail("This script starts no process group here."));
+        }
         Some("spawn") => {
             call.arguments
                 .find_argument_value("nprocs", 2)
@@ -185,6 +192,12 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         }
         _ => {}
     }
+}
+
+fn takes_group_for_granted(reader: &Reader, collective: &str) -> bool {
+    collective.starts_with("torch.distributed.")
+        && !reader.current().is_conditional
+        && !mentions(reader.code_around(), &["initiali", "world_size", "try:", "group"])
 }
 
 /// A group that falls back to `gloo` starts on a Mac, and the first collective on the device then fails.
@@ -280,7 +293,9 @@ pub fn option(reader: &mut Reader, call: &ExprCall, name: &str) {
             Some(_) => hit
                 .detail("Without this option, the script takes the way for several processes.")
                 .remedy("Give it."),
-            None => hit.detail("This option is on by default.").remedy("Switch it off."),
+            None => hit
+                .detail("This option is on by default.")
+                .remedy("Switch it off, if need be by changing the default."),
         });
     }
 }

@@ -18,6 +18,10 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         reader.report(
             Hit::new(&REMOVED, call).note_if(is_second_try(reader, call)).detail(detail).remedy(remedy),
         );
+    } else if matches!(name, "torchaudio.load" | "torchaudio.save") {
+        let hit =
+            Hit::new(&REMOVED, call).note_if(true).detail("Since torchaudio 2.9 this needs TorchCodec.");
+        reader.report(hit.remedy("Install `torchcodec` and FFmpeg, or use soundfile."));
     } else if name.is_empty() && asks_loader_for_next(reader, call) {
         let hit =
             Hit::new(&REMOVED, call).detail("A loader's iterator has `.next()` only in torch before 1.13.");
@@ -30,7 +34,10 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             .remedy("Use `reshape(-1)`.")
             .fix(Safe, call.func.as_attribute_expr().map(|it| Edit::replace(&it.attr, "reshape")));
         reader.report(hit.detail("A comparison keeps the layout of a transposed tensor in newer torch, so this `view` fails beyond the top 1."));
-    } else if keyword(call, "topk").and_then(elements).is_some_and(|ranks| ranks.len() > 1) {
+    } else if keyword(call, "topk")
+        .and_then(elements)
+        .is_some_and(|ranks| ranks.iter().any(|it| integer(it) != Some(1)))
+    {
         reader.note_fact(Fact::SeveralRanks);
     }
 }

@@ -36,8 +36,14 @@ pub fn load(reader: &mut Reader, call: &ExprCall) {
     {
         reader.report(beside(Fact::PickledModel, "This script saves a whole model"));
     } else if may_resume(reader, call) {
-        reader.report(beside(Fact::PickledOptions, "This script's checkpoints hold its options"));
-        reader.report(beside(Fact::PickledArrays, "This script's checkpoints hold NumPy values"));
+        // Weights to fine-tune are as often published ones, with nothing else in the file.
+        let may_be_published = !mentions(reader.text(&call.arguments), &["resume", "ckp", "checkpoint"]);
+        for (fact, cause) in [
+            (Fact::PickledOptions, "This script's checkpoints hold its options"),
+            (Fact::PickledArrays, "This script's checkpoints hold NumPy values"),
+        ] {
+            reader.report(beside(fact, cause).note_if(may_be_published));
+        }
     }
 }
 
@@ -148,7 +154,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr) {
     if target.is_subscript_expr()
         && last_name(target) == Some("lr")
         && reader.function.is_some()
-        && ["np.cos(", "np.exp(", "np.sin(", "np.power("].iter().any(|it| code.contains(it))
+        && ["np.cos(", "np.exp(", "np.sin(", "np.power(", "np.array("].iter().any(|it| code.contains(it))
         && !mentions(code, &["float(", ".item()"])
         && reader.code().contains("optimizer.state_dict()")
     {

@@ -2,6 +2,7 @@
 
 use std::iter::once;
 
+use portproof_model::Target;
 use portproof_model::scan::Impact::Blocks;
 use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprIf, StmtIf, UnaryOp};
 
@@ -9,6 +10,7 @@ use super::fallbacks::named_device;
 use super::settings::{GPU_OPTION, is_gpu_option};
 use crate::formula::Scalar;
 use crate::hit::{Hit, When};
+use crate::patch::helper_function;
 use crate::python::Reader;
 use crate::python::branches::value_of;
 use crate::python::facts::{Asked, Fact, Word};
@@ -93,7 +95,11 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf) {
 }
 
 pub fn name(reader: &mut Reader, name: &str) {
-    if name.ends_with(".is_available") || name.ends_with(".device_count") {
+    // The helper's answer is yes on another GPU, so it switches nothing off.
+    if (name.ends_with(".is_available") || name.ends_with(".device_count"))
+        && !name.starts_with("torch.distributed.")
+        && (helper_function(name).is_none() || reader.target == Target::Cpu)
+    {
         reader.note_fact(Fact::GpuIsAskedFor);
     }
 }

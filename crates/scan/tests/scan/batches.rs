@@ -207,21 +207,40 @@ main()";
 
 #[test]
 fn a_wrapper_that_only_cuda_gets_is_missed_once_the_model_has_moved() {
-    let found = |place: &str, wrapper: &str| {
+    let found = |place: &str, test: &str, wrapper: &str| {
         let script = format!(
             "import torch, portproof_device
 from sync_batchnorm import DataParallelWithCallback
 whole = Whole()
 {place}
-if torch.cuda.is_available():
+if torch.cuda.{test}:
     whole = {wrapper}(whole)
-for x, y in loader:
+for x in loader:
     whole(x)"
         );
         crate::alarms(&crate::scan(&[("train.py", &script)]))
     };
     for wrapper in ["torch.nn.DataParallel", "DataParallelWithCallback"] {
-        assert_eq!(found("whole.to(portproof_device.pick())", wrapper), ["train.py:8 unmoved-batch"]);
-        assert_eq!(found("", wrapper), [""; 0]);
+        let moved = "whole.to(portproof_device.pick())";
+        assert_eq!(found(moved, "is_available()", wrapper), ["train.py:8 unmoved-batch"]);
+        assert_eq!(found(moved, "device_count() > 1", wrapper), [""; 0]);
+        assert_eq!(found("", "is_available()", wrapper), [""; 0]);
     }
+}
+
+#[test]
+fn a_model_may_hand_its_whole_batch_to_a_function_that_moves_it() {
+    let is_alarm = |first: &str| {
+        let script = format!(
+            "import torch
+class Net:
+    def forward(self, inputs):
+        inputs = {first}(inputs)
+model = torch.nn.DataParallel(Net().to(device))
+for sample in loader:
+    model(sample)"
+        );
+        crate::alarms(&crate::scan(&[("train.py", &script)])) == ["train.py:7 unmoved-batch"]
+    };
+    assert_eq!(["tocuda", "normalise"].map(is_alarm), [false, true]);
 }

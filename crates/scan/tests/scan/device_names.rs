@@ -105,3 +105,10 @@ fn allowing_for_a_device_is_not_choosing_it() {
         "device = 'cuda' if torch.cuda.is_available() else 'cpu'  # -> cpu-fallback\nif 'mps' in device:\n    wait()",
     );
 }
+
+#[test]
+fn a_compilers_target_is_not_given_torchs_device() {
+    let found =
+        crate::scan(&[("main.py", "import torch, tvm\ntarget = 'cuda'\ntvm.relay.build(net, target)")]);
+    assert_eq!(found.findings[0].fix, Some(portproof_model::scan::FixSafety::Manual));
+}

@@ -194,3 +194,26 @@ pd.np.zeros(1)  # -> removed-api
 scipy.ndimage.imread(path)  # -> removed-api",
     );
 }
+
+#[test]
+fn any_rank_but_the_first_breaks_the_flat_view() {
+    let is_alarm = |ranks: &str| {
+        let script = format!(
+            "def accuracy(x, topk):\n    correct = x.topk(5)[1].t().eq(y)\n    return correct[:k].view(-1)\naccuracy(x, topk={ranks})"
+        );
+        !crate::alarms(&crate::scan(&[("train.py", &script)])).is_empty()
+    };
+    assert_eq!(["(1,)", "(5,)", "(k,)", "(1, 5)"].map(is_alarm), [false, true, true, true]);
+}
+
+#[test]
+fn a_learning_rate_from_an_array_ends_up_in_the_checkpoint() {
+    crate::check(
+        "import numpy as np, torch
+def adjust(epoch):
+    group['lr'] = 0.1 ** sum(epoch >= np.array(steps))
+torch.load(args.resume, map_location='cpu')  # -> removed-api
+adjust(0)
+torch.save(optimizer.state_dict(), path)",
+    );
+}

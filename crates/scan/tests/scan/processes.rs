@@ -208,3 +208,43 @@ if dist.get_world_size() > 1:
     assert_eq!(found(portproof_model::Target::Cpu, fallback), [""; 0]);
     assert_eq!(found(portproof_model::Target::Mps, "'gloo'"), [""; 0]);
 }
+
+#[test]
+fn a_collective_blocks_in_a_run_that_starts_no_group() {
+    let found = |start: &str, call: &str| {
+        let script = format!(
+            "import os, torch.distributed as dist
+class Meter:
+    def barrier(self):
+        dist.barrier()
+{start}
+    dist.init_process_group('gloo')
+meter = Meter()
+{call}"
+        );
+        crate::alarms(&crate::scan(&[("train.py", &script)]))
+    };
+    let for_launcher = "if 'RANK' in os.environ:";
+    assert_eq!(found(for_launcher, "meter.barrier()"), ["train.py:4 process-group"]);
+    assert_eq!(found(for_launcher, "if args.distributed:\n    meter.barrier()"), [""; 0]);
+    assert_eq!(found("with quiet():", "meter.barrier()"), [""; 0]);
+}
+
+#[test]
+fn a_handler_may_do_without_the_scheduler() {
+    crate::check(
+        "import os
+try:
+    rank = int(os.environ['SLURM_PROCID'])
+except KeyError:
+    rank = 0
+try:
+    rank = int(os.environ['SLURM_PROCID'])  # -> scheduler
+except ValueError:
+    rank = 0
+try:
+    rank = int(os.environ['SLURM_PROCID'])  # -> scheduler
+except KeyError:
+    raise SystemExit('Use srun.')",
+    );
+}

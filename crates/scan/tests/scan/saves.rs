@@ -62,3 +62,16 @@ class Graphs(InMemoryDataset):
         self.data, self.slices = torch.load(self.processed_paths[0], weights_only=False)",
     );
 }
+
+#[test]
+fn weights_to_fine_tune_may_be_the_scripts_own() {
+    let script = "import torch
+torch.load(args.finetune, map_location='cpu')
+torch.load(args.resume, map_location='cpu')
+torch.save({'model': net.state_dict(), 'args': args}, path)";
+    let found = crate::scan(&[("train.py", script)]).findings;
+    assert_eq!(
+        found.iter().map(|it| (it.line, it.impact.asks_for_action())).collect::<Vec<_>>(),
+        [(2, false), (3, true)]
+    );
+}

@@ -429,3 +429,15 @@ fn the_only_process_is_the_first() {
         assert_eq!(route(&format!("x.cuda()\nif {test}:\n    Wide()"), &[]), expected, "{test}");
     }
 }
+
+#[test]
+fn only_a_test_that_can_say_no_vets_a_switch() {
+    let is_reported = |test: &str| {
+        let script = format!(
+            "import torch, portproof_device\np.add_argument('--use_cuda', default=True)\nassert {test}.is_available() or x\nif args.use_cuda:\n    net.cuda()"
+        );
+        crate::alarms(&crate::scan(&[("train.py", &script)])) == ["train.py:2 gpu-option"]
+    };
+    assert!(is_reported("torch.distributed") && is_reported("portproof_device"));
+    assert!(!is_reported("torch.cuda"));
+}

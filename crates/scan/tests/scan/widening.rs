@@ -486,3 +486,20 @@ fn a_guarded_move_to_the_first_gpu_is_a_move() {
         &[("if torch.cuda.is_available():\n    x.to(0)", "if pd.is_available():\n    x.to(pd.pick(0))")],
     );
 }
+
+#[test]
+fn a_test_for_a_process_group_holds_back_no_move() {
+    let script = "import torch
+def is_shared():
+    return torch.distributed.is_initialized()
+def add_up():
+    if is_shared():
+        return torch.tensor([1.], dtype=torch.float64, device='cuda')
+if torch.cuda.is_available():
+    net.cuda()
+add_up()";
+    let found = crate::scan(&[("train.py", script)]).findings;
+    let fixes: Vec<_> = found.iter().filter_map(|it| Some((it.line, it.fix?))).collect();
+    let review = portproof_model::scan::FixSafety::NeedsReview;
+    assert_eq!(fixes, [(7, review), (8, review)]);
+}
