@@ -16,6 +16,7 @@ use super::names::Meaning;
 use super::optional::{does_nothing, repeated};
 use super::outline::Gate;
 use super::syntax::{after_each, elements, is_off, keyword, last_name, mentions, root, string};
+use crate::rules;
 use crate::rules::system::SCHEDULER;
 use crate::rules::versions::REMOVED;
 use crate::tables;
@@ -34,6 +35,7 @@ impl<'a> Reader<'a> {
         });
         let after_attempt = self.hits.len();
         for handler in handlers(attempt) {
+            handler.type_.iter().for_each(|caught| rules::api::handler(self, caught));
             let is_the_way = gate == Gate::IfInstalled && attempt.handlers.len() == 1;
             let block = self.behind(match () {
                 () if cannot_fail => Gate::Skipped,

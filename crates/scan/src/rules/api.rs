@@ -209,6 +209,15 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     reader.report(hit);
 }
 
+/// `except torch.cuda.OutOfMemoryError`.
+pub fn handler(reader: &mut Reader, caught: &Expr) {
+    let hit = Hit::new(&MEMORY, caught)
+        .impact(Note)
+        .remedy("Catch `RuntimeError`, and look for \"out of memory\".");
+    let hit = hit.reason("Only a GPU's allocator raises this, and on MPS it may be a plain `RuntimeError`.");
+    reader.report_if(reader.names.is(caught, "torch.cuda.OutOfMemoryError"), hit);
+}
+
 pub fn attribute(reader: &mut Reader, expr: &Expr) {
     let Some(attribute) = expr.as_attribute_expr().filter(|it| &it.attr == "is_cuda") else { return };
     let suffix = reader.text(expr).ends_with(".is_cuda").then(|| expr.end() - TextSize::of(".is_cuda"));

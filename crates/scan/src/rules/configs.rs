@@ -142,6 +142,8 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
                 "gpu",
                 "dtype",
                 "precision: amp",
+                "precision: bf16",
+                "precision: fp16",
                 "nccl",
                 "nvidia",
                 "flash_att",

@@ -221,6 +221,7 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
         Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => {
             device_names::list(reader, expr);
             pickles::checkpoint(reader, expr);
+            settings::dictionary(reader, expr);
         }
         Expr::Lambda(_) => workers::lambda(reader, expr),
         Expr::Subscript(item) => {

@@ -90,6 +90,7 @@ pub fn script(source: &Source, target: Target) -> Vec<Hit> {
             "fi" | "endif" => drop(probes.pop()),
             _ => {}
         }
+        is_installing &= !line.starts_with("&&");
         let found =
             if is_installing { installs(line, range, target) } else { known.hits(line, range, target) };
         let is_guarded = || probes.contains(&true) || mentions(line, PROBES) || line.contains("|| ");

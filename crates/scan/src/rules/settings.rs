@@ -85,6 +85,7 @@ pub(super) fn setting(
     match key {
         "attn_implementation" if value.starts_with("flash_attention") => hit(&FEATURE),
         "load_in_4bit" | "load_in_8bit" | "use_flash_attention_2" if is_on => hit(&FEATURE),
+        "amp_backend" if value == "apex" => hit(&FEATURE).map(|hit| hit.remedy("Leave it out.")),
         "backend" if value == "cupy" => {
             hit(&FEATURE).map(|hit| hit.remedy("Use the library's plain backend, such as `torch`."))
         }
@@ -105,7 +106,9 @@ pub(super) fn setting(
             let is_literal = is_on || value.starts_with(|c: char| c == '[' || c.is_ascii_digit());
             hit(&GPU_OPTION).filter(|_| is_literal && (value != "0" || mentions(key, &["_id"])))
         }
-        "precision" if value.starts_with("amp") => hit(&precision::MIXED),
+        "precision" if value.starts_with("amp") || matches!(value.as_str(), "fp16" | "bf16") => {
+            hit(&precision::MIXED)
+        }
         _ if !for_trainer => None,
         "accelerator" if value == "cuda" => hit(&TRAINER),
         // Lightning takes "gpu" to mean MPS on a Mac.
@@ -160,6 +163,17 @@ pub fn entry(reader: &mut Reader, target: &Expr, value: &Expr) {
         let is_conditional = reader.current().is_conditional;
         let hit = setting(key, text, true, value.range(), reader.target);
         hit.into_iter().for_each(|hit| reader.report(hit.note_if(is_conditional)));
+    }
+}
+
+/// `{"load_in_4bit": True}`, which is unpacked into a call later.
+pub fn dictionary(reader: &mut Reader, expr: &Expr) {
+    for item in expr.as_dict_expr().into_iter().flat_map(|it| &it.items) {
+        let key = item.key.as_ref().and_then(literal);
+        if let Some(key @ ("load_in_4bit" | "load_in_8bit" | "attn_implementation")) = key {
+            let value = reader.text(&item.value).trim_matches(['"', '\'']);
+            feature(key, value, item.range(), reader.target).into_iter().for_each(|hit| reader.report(hit));
+        }
     }
 }
 

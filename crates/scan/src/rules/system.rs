@@ -33,7 +33,7 @@ pub const PATH: Rule = Rule {
     title: "Path on another machine",
     kind: Filesystem,
     impacts: Impacts::everywhere(Blocks),
-    reason: "It is an absolute path of the kind that exists on one cluster or in one person's home.",
+    reason: "It is an absolute path of the kind that exists on one cluster, on one disk or in one person's home.",
     remedy: "Make it an option, or a path relative to the project.",
     example: python("data = load(\"/scratch/lab/imagenet\")", "data = load(args.data)"),
 };
@@ -89,7 +89,17 @@ const STARTERS: &[&str] = &[
 
 const NO_COLAB: &str = "Use local files in place of the mounted drive, uploads and secrets.";
 
+/// Such as `D:\data\train`, but not a program of the system, which code for Windows alone looks for.
+fn is_on_windows_drive(text: &str) -> bool {
+    matches!(text.as_bytes(), [drive, b':', b'/' | b'\\', rest @ ..] if drive.is_ascii_alphabetic() && rest.len() > 2)
+        && !text.contains(['\n', '<'])
+        && !syntax::mentions(text, &["://", "program files", "windows", ".dll", ".exe", "path/to", "your"])
+}
+
 pub fn is_cluster_path(text: &str) -> bool {
+    if is_on_windows_drive(text) {
+        return true;
+    }
     let Some((root, rest)) = text.strip_prefix('/').and_then(|path| path.split_once('/')) else {
         return false;
     };

@@ -89,10 +89,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             device.into_iter().for_each(|device| maybe_numbered(reader, device, device.range()));
             let pinning =
                 call.arguments.find_keyword("pin_memory").filter(|it| boolean(&it.value) == Some(true));
-            if let Some(pinning) =
-                pinning.filter(|_| reader.target == Target::Cpu && name.matches('.').count() == 1)
-            {
-                reader.report(Hit::new(&PINNED, pinning).impact(Blocks));
+            if let Some(pinning) = pinning.filter(|_| name.matches('.').count() == 1) {
+                reader
+                    .report(Hit::new(&PINNED, pinning).impact(Blocks).note_if(reader.target != Target::Cpu));
             }
         }
         // These libraries take a number for whichever GPU there is.

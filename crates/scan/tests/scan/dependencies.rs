@@ -168,3 +168,13 @@ fn a_pin_for_the_tests_does_not_hold_the_project_to_cuda() {
     };
     assert_ne!(route("requirements.txt"), route("requirements-test.txt"));
 }
+
+#[test]
+fn each_install_of_a_continued_command_is_read() {
+    let recipe =
+        "RUN pip install wheel \\\n  && pip install flash-attn \\\n     cupy-cuda12x \\\n  && echo triton";
+    assert_eq!(
+        crate::alarms(&crate::scan(&[("Dockerfile", recipe)])),
+        ["Dockerfile:2 nvidia-dependency", "Dockerfile:3 nvidia-dependency"]
+    );
+}

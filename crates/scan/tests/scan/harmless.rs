@@ -338,3 +338,26 @@ if __name__ == '__main__':
 ",
     );
 }
+
+#[test]
+fn a_windows_drive_is_another_machine_but_its_programs_are_not() {
+    crate::check(
+        r"train = open('D:/DATA/train.csv')  # -> cluster-path
+test = open(r'e:\data\test.csv')  # -> cluster-path
+compiler = glob('C:/Program Files (x86)/Microsoft Visual Studio/*')
+address, ratio = open('s://host/data'), open('a:/b')",
+    );
+}
+
+#[test]
+fn what_works_otherwise_off_cuda_is_noted() {
+    let script = "import torch
+try:
+    buffer = torch.empty(8, pin_memory=True)
+except torch.cuda.OutOfMemoryError:
+    retry()";
+    let found = crate::scan(&[("train.py", script), ("recipe.yaml", "precision: bf16")]);
+    let notes: Vec<_> = found.findings.iter().map(|it| (it.line, it.code.as_str())).collect();
+    assert_eq!(notes, [(1, "mixed-precision"), (3, "pinned-transfer"), (4, "cuda-memory")]);
+    assert_eq!(crate::alarms(&found), [""; 0]);
+}

@@ -134,3 +134,13 @@ open('/data/{}'.format(name) + ending)  # -> cluster-path
 open('/data/%s' % name)  # -> cluster-path",
     );
 }
+
+#[test]
+fn settings_that_wait_in_a_dictionary() {
+    crate::check(
+        "options = {'load_in_4bit': True}  # -> cuda-feature
+options = {'attn_implementation': 'flash_attention_2'}  # -> cuda-feature
+options = {'load_in_8bit': False, 'attn_implementation': 'sdpa', 'load_in_4bit': args.small}
+Trainer(amp_backend='apex')  # -> cuda-feature",
+    );
+}
