@@ -226,8 +226,10 @@ impl<'a> Index<'a> {
             survey.questions.extend(self.tests.values().filter(sets_switch));
         }
         if survey.questions.is_empty() && !survey.is_stuck {
-            // Behind a switch that the user sets, a move that suits any device needs nothing.
-            behind.retain(|&at| !self.placed[at].hit.is(&SKIPPED_MOVE));
+            // Behind a switch that the user sets, a move that suits any device, or is about to, needs nothing.
+            behind.retain(|&at| {
+                !self.placed[at].hit.is(&SKIPPED_MOVE) && self.placed[at].fix != Some(FixSafety::Safe)
+            });
         }
         if !has_move(&behind) {
             return None;

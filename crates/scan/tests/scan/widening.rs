@@ -503,3 +503,21 @@ add_up()";
     let review = portproof_model::scan::FixSafety::NeedsReview;
     assert_eq!(fixes, [(7, review), (8, review)]);
 }
+
+#[test]
+fn a_move_behind_a_switch_that_is_fixed_anyway_holds_back_no_choice_of_device() {
+    let found = crate::scan(&[
+        (
+            "tools.py",
+            "def place(x):\n    return x.cuda()\ndef prepare(x, use_cuda):\n    if use_cuda:\n        return place(x)",
+        ),
+        ("train.py", "import torch, tools\ntools.place(x)"),
+        (
+            "demo.py",
+            "import torch, tools\nnet.to('cuda' if torch.cuda.is_available() else 'cpu')\ntools.prepare(x, wanted)",
+        ),
+    ]);
+    let fixes: Vec<_> = found.findings.iter().filter_map(|it| Some((it.path.as_str(), it.fix?))).collect();
+    let safe = portproof_model::scan::FixSafety::Safe;
+    assert_eq!(fixes, [("demo.py", safe), ("tools.py", safe)]);
+}
