@@ -216,6 +216,7 @@ impl<'a> Index<'a> {
             survey.is_stuck |= question.is_none();
             survey.questions.extend(question);
         }
+        let in_front = survey.questions.len();
         if opened.nodes().any(|node| self.guards.get(&node).is_some_and(|guard| guard.has_switch)) {
             let roots: Vec<Node> = runs.nodes().collect();
             let reached = Ways::search(graph, &roots, is_followed);
@@ -225,11 +226,15 @@ impl<'a> Index<'a> {
             };
             survey.questions.extend(self.tests.values().filter(sets_switch));
         }
+        // Behind a switch that the user sets, a move that suits any device, or is about to, needs nothing.
         if survey.questions.is_empty() && !survey.is_stuck {
-            // Behind a switch that the user sets, a move that suits any device, or is about to, needs nothing.
-            behind.retain(|&at| {
-                !self.placed[at].hit.is(&SKIPPED_MOVE) && self.placed[at].fix != Some(FixSafety::Safe)
-            });
+            behind.retain(|&at| !self.placed[at].hit.is(&SKIPPED_MOVE));
+        }
+        if survey.questions.len() == in_front {
+            let switched = search(&|node| self.guards.get(&node).is_some_and(|guard| !guard.asks()));
+            let is_switched = |it: &Placed| it.node.is_some_and(|node| switched.order(node).is_some());
+            behind
+                .retain(|&at| self.placed[at].fix != Some(FixSafety::Safe) || !is_switched(&self.placed[at]));
         }
         if !has_move(&behind) {
             return None;

@@ -313,7 +313,9 @@ fn is_logic(parent: &Expr) -> bool {
         Expr::If(choice) => [&choice.body, &choice.orelse]
             .iter()
             .any(|arm| boolean(arm).is_some() || integer(arm).is_some() || arm.is_none_literal_expr()),
-        Expr::Call(call) => call.arguments.is_empty() || last_name(&call.func) == Some("bool"),
+        Expr::Call(call) => {
+            call.arguments.is_empty() || matches!(last_name(&call.func), Some("bool" | "startswith"))
+        }
         _ => false,
     }
 }

@@ -521,3 +521,14 @@ fn a_move_behind_a_switch_that_is_fixed_anyway_holds_back_no_choice_of_device() 
     let safe = portproof_model::scan::FixSafety::Safe;
     assert_eq!(fixes, [("demo.py", safe), ("tools.py", safe)]);
 }
+
+#[test]
+fn a_test_of_a_names_start_sets_a_switch_only_if_its_answer_is_kept() {
+    let is_widened = |line: &str| {
+        let found =
+            crate::scan(&[("train.py", &format!("import torch\n{line}\nif args.use_cuda:\n    net.cuda()"))]);
+        found.findings.iter().any(|it| it.line == 2 && it.fix.is_some())
+    };
+    assert!(is_widened("args.use_cuda = args.device.startswith('cuda')"));
+    assert!(!is_widened("if str(node).startswith('cuda'): note(node)"));
+}
