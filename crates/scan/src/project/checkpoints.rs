@@ -69,9 +69,8 @@ pub fn settle(folder: &Path, files: &mut [File], target: Target) {
                 .refusal(&load, uses_graphs)
                 .or_else(|| saves.refusal(&load).filter(|_| named.files.is_empty()));
             let refusal = refusal.filter(|_| !accepts_more);
-            let is_refused = refusal.is_some();
             // This says more than what the code around the load suggests.
-            file.hits.retain(|hit| !(is_refused && is_its(hit) && hit.is(&REMOVED)));
+            file.hits.retain(|hit| !(refusal.is_some() && is_its(hit) && hit.is(&REMOVED)));
             let hits = refusal.or_else(|| named.old_format(&load)).into_iter().chain(named.float64(&load));
             file.hits.extend(hits.filter_map(|mut hit| {
                 hit.block = load.block;

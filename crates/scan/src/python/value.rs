@@ -58,6 +58,11 @@ pub enum Value {
 }
 
 impl Value {
+    /// A tensor that was made on the CPU, or fetched to it.
+    pub fn is_on_host(self) -> bool {
+        matches!(self, Self::HostTensor | Self::Tensor64 | Self::FromArray)
+    }
+
     /// One part of a batch, where the loader left it.
     pub fn is_loaded_part(self) -> bool {
         matches!(self, Self::Batch(Field::Position(..) | Field::Key(_)) | Self::CastBatch)

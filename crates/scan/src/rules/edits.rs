@@ -11,7 +11,11 @@ pub fn pick(argument: &str) -> String {
 }
 
 pub fn wrap(place: impl Ranged, function: &str) -> [Edit; 2] {
-    [Edit::insert(place.start(), format!("{HELPER}.{function}(")), Edit::insert(place.end(), ")")]
+    pass_to(place, &format!("{HELPER}.{function}"))
+}
+
+pub fn pass_to(place: impl Ranged, function: &str) -> [Edit; 2] {
+    [Edit::insert(place.start(), format!("{function}(")), Edit::insert(place.end(), ")")]
 }
 
 /// From the method's name to the closing bracket, which keeps a long chain's finding on its own line.

@@ -60,8 +60,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         ("torch.tensor" | "torch.as_tensor" | "torch.asarray", _) => made_on_device(reader, call),
         ("torchdiffeq.odeint" | "torchdiffeq.odeint_adjoint", _) => solver(reader, call),
         ("", Some((receiver, "double" | "cdouble"))) => {
-            let is_on_host =
-                matches!(reader.value(receiver), Value::HostTensor | Value::Tensor64 | Value::FromArray);
+            let is_on_host = reader.value(receiver).is_on_host();
             let hit = Hit::new(&FLOAT64, from_method_name(call));
             let may_move = || {
                 reader.function.is_none()

@@ -13,7 +13,6 @@ use crate::coverage::{self, Operator};
 use crate::hit::{Hit, When};
 use crate::python::Reader;
 use crate::python::syntax::{elements, has_word, integer, is_off, keyword, last_name, method};
-use crate::python::value::Value;
 
 pub const MISSING: Rule = Rule {
     code: "missing-operator",
@@ -39,7 +38,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         _ => return,
     };
     let Some(row) = row.filter(|row| runs_operator(reader, call, row)) else { return };
-    if input.is_some_and(|it| is_on_host(reader, it)) || reader.is_making_sample() || is_made_an_array(reader)
+    if input.is_some_and(|it| reader.value(it).is_on_host())
+        || reader.is_making_sample()
+        || is_made_an_array(reader)
     {
         return;
     }
@@ -94,10 +95,6 @@ fn runs_operator(reader: &Reader, call: &ExprCall, row: &Operator) -> bool {
     !is_plain_mean
         && row.keyword.as_ref().is_none_or(|name| keyword(call, name).is_some_and(|it| !is_off(it)))
         && (!row.gradient || needs_gradient())
-}
-
-fn is_on_host(reader: &Reader, tensor: &Expr) -> bool {
-    matches!(reader.value(tensor), Value::HostTensor | Value::FromArray | Value::Tensor64)
 }
 
 /// Helpers and augmentations mostly work on data, which has no gradient.

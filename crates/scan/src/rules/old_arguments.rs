@@ -7,6 +7,7 @@ use regex::Regex;
 use ruff_python_ast::{Expr, ExprCall, ExprSubscript};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
+use super::edits::pass_to;
 use super::versions::REMOVED;
 use crate::hit::{Edit, Hit};
 use crate::python::Reader;
@@ -90,7 +91,7 @@ fn betas(reader: &mut Reader, call: &ExprCall) {
         let hit = Hit::new(&REMOVED, beta).detail("Recent torch refuses a whole number among Adam's betas.");
         let edits = match whole {
             Some(_) => vec![Edit::insert(beta.end(), ".0")],
-            None => vec![Edit::insert(beta.start(), "float("), Edit::insert(beta.end(), ")")],
+            None => pass_to(beta, "float").to_vec(),
         };
         reader.report_if(is_whole, hit.remedy("Write it as a float.").fix(Safe, edits));
     }
@@ -111,8 +112,7 @@ fn lazy_arrays(reader: &mut Reader, call: &ExprCall) {
     };
     if let Some(arrays) = call.arguments.args.first().filter(is_lazy) {
         let hit = Hit::new(&REMOVED, call).detail("Only older releases of NumPy stack a generator.");
-        let edits = [Edit::insert(arrays.start(), "list("), Edit::insert(arrays.end(), ")")];
-        reader.report(hit.remedy("Pass a list.").fix(Safe, edits));
+        reader.report(hit.remedy("Pass a list.").fix(Safe, pass_to(arrays, "list")));
     }
 }
 
@@ -121,8 +121,7 @@ fn population(reader: &mut Reader, call: &ExprCall) {
     if let Some(items) = call.arguments.args.first().filter(|it| is_a_set(reader, it, 3)) {
         let hit = Hit::new(&REMOVED, call)
             .detail("`random.sample` takes a set or a dictionary's keys only in Python before 3.11.");
-        let edits = [Edit::insert(items.start(), "list("), Edit::insert(items.end(), ")")];
-        reader.report(hit.remedy("Pass a list.").fix(Safe, edits));
+        reader.report(hit.remedy("Pass a list.").fix(Safe, pass_to(items, "list")));
     }
 }
 
@@ -147,8 +146,7 @@ fn bounds(reader: &mut Reader, call: &ExprCall) {
     for bound in call.arguments.args.iter().filter(is_float) {
         let hit = Hit::new(&REMOVED, bound)
             .detail("`random` takes a float as this bound only in Python before 3.12.");
-        let edits = [Edit::insert(bound.start(), "int("), Edit::insert(bound.end(), ")")];
-        reader.report(hit.remedy("Pass a whole number.").fix(Safe, edits));
+        reader.report(hit.remedy("Pass a whole number.").fix(Safe, pass_to(bound, "int")));
     }
 }
 

@@ -17,6 +17,9 @@ const SIGNS_OF_A_DEVICE: &[&str] = &[
     "cuda", "device", "gpu", "state_dict", "model", "net", "encoder", "lightning", "accelerat", "torch.load",
 ];
 
+/// In the path of a file that the script has most likely written itself.
+const OWN_CHECKPOINT: &[&str] = &["resume", "ckp", "checkpoint"];
+
 /// `cause` ends in what is refused.
 pub fn refusal(load: impl Ranged, cause: &str) -> Hit {
     let hit = Hit::new(&REMOVED, load)
@@ -37,7 +40,7 @@ pub fn load(reader: &mut Reader, call: &ExprCall) {
         reader.report(beside(Fact::PickledModel, "This script saves a whole model"));
     } else if may_resume(reader, call) {
         // Weights to fine-tune are as often published ones, with nothing else in the file.
-        let may_be_published = !mentions(reader.text(&call.arguments), &["resume", "ckp", "checkpoint"]);
+        let may_be_published = !mentions(reader.text(&call.arguments), OWN_CHECKPOINT);
         for (fact, cause) in [
             (Fact::PickledOptions, "This script's checkpoints hold its options"),
             (Fact::PickledArrays, "This script's checkpoints hold NumPy values"),
@@ -118,7 +121,8 @@ pub fn takes_only_weights(reader: &Reader, load: &ExprCall) -> bool {
 
 fn may_resume(reader: &Reader, call: &ExprCall) -> bool {
     let path = call.arguments.args.first();
-    path.is_some_and(|it| mentions(reader.text(it), &["resume", "ckp", "checkpoint", "finetune"]))
+    path.map(|it| reader.text(it))
+        .is_some_and(|it| mentions(it, OWN_CHECKPOINT) || mentions(it, &["finetune"]))
         && takes_only_weights(reader, call)
 }
 
