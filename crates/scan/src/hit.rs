@@ -80,6 +80,8 @@ pub enum When {
     UnlessPinnedBelow(Release),
     /// Always shown, but no obstacle if the project lets missing operators run on the CPU.
     NoFallback,
+    /// It stands for a test for CUDA, behind which a function may move data.
+    LeadsToMove,
     /// Some script comes both to it and to this.
     Beside(Fact),
     /// As `Beside`, but worth a note in any case.

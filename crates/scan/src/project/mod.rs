@@ -35,6 +35,7 @@ mod requirements;
 mod route;
 mod runs;
 mod saves;
+mod survey;
 mod switched;
 mod translation;
 mod twins;

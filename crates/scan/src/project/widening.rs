@@ -5,18 +5,12 @@
 //! at all if some line behind them has no fix.
 
 use portproof_model::scan::{FixSafety, Impact};
-use rayon::iter::Either;
-use rayon::prelude::*;
-use ruff_text_size::TextRange;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::graph::{Edge, Node};
-use super::reach::Ways;
+use super::survey::{self, Survey, is_blocker, is_move};
 use super::{Placed, Project};
-use crate::hit::{Hit, Tie};
-use crate::python::guards::Opening;
+use crate::rules::api;
 use crate::rules::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE};
-use crate::rules::{api, device, tensor_types, transfers};
 
 /// What a guarded hit has to do with the widening.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,57 +57,13 @@ impl Part {
     }
 }
 
-/// For one script. The numbers are those of placed hits.
-#[derive(Default)]
-struct Survey {
-    behind: Vec<usize>,
-    questions: Vec<usize>,
-    fallbacks: Vec<usize>,
-    /// One of the tests is written in a way that the patch cannot widen.
-    is_stuck: bool,
-    is_vetoed: bool,
-}
-
-struct Index<'a> {
-    project: &'a Project,
-    placed: &'a [Placed<'a>],
-    hits: FxHashMap<Node, Vec<usize>>,
-    guards: FxHashMap<Node, &'a Opening>,
-    tests: FxHashMap<(usize, TextRange), usize>,
-}
-
-fn is_move(hit: &Hit) -> bool {
-    let rules = [
-        &transfers::TRANSFER,
-        &transfers::INDEX,
-        &device::DEVICE,
-        &tensor_types::TENSOR_TYPE,
-        &tensor_types::DEFAULT_TYPE,
-    ];
-    hit.is(&SKIPPED_MOVE)
-        || hit.is(&transfers::INDEX) && hit.fix.is_some()
-        || hit.impact == Impact::Blocks && rules.iter().any(|rule| hit.is(rule))
-}
-
-/// A device's name that other runs come to gets its fix anyway, and then is no sign of a move.
-fn stays_a_move(placed: &Placed) -> bool {
-    is_move(placed.hit) && !(placed.hit.is(&device::DEVICE) && placed.fix == Some(FixSafety::Safe))
-}
-
-fn is_blocker(hit: &Hit) -> bool {
-    hit.impact == Impact::Blocks && hit.fix.is_none()
-}
-
 impl Project {
     /// Sets the part and the fix of the hits concerned. `placed` is sorted.
     pub(super) fn widen(&self, placed: &mut Vec<Placed>, entry: Option<usize>) {
         let has_gpu = self.has_other_gpu();
         if has_gpu && placed.iter().any(|it| is_move(it.hit)) {
             let starts = entry.map_or_else(|| self.start_files(), |file| vec![file]);
-            let index = Index::new(self, placed);
-            let (mut surveys, finding): (Vec<Survey>, Vec<usize>) = index.survey_each(starts);
-            // Such scripts seldom leave anything behind, and a large project has many, so they are taken as one.
-            surveys.extend(index.survey(&finding, &index.runs_of(&finding, |_| false), true));
+            let mut surveys = survey::of(self, placed, starts);
             spread_vetoes(&mut surveys);
             // With these moves fixed, nothing would tell a later patch why the choice of device must wait.
             let waiting = surveys.iter().filter(|it| it.is_vetoed && !it.fallbacks.is_empty());
@@ -122,154 +72,6 @@ impl Project {
         }
         placed.retain(|it| !it.hit.is(&SKIPPED_MOVE) || it.part.is_some());
         placed.chunk_by_mut(|a, b| a.file == b.file).for_each(|file| settle_enclosing(file, has_gpu));
-    }
-}
-
-impl<'a> Index<'a> {
-    fn new(project: &'a Project, placed: &'a [Placed<'a>]) -> Self {
-        let mut hits: FxHashMap<Node, Vec<usize>> = FxHashMap::default();
-        let mut tests = FxHashMap::default();
-        for (at, placed) in placed.iter().enumerate() {
-            placed.node.into_iter().for_each(|node| hits.entry(node).or_default().push(at));
-            if placed.hit.is(&api::TEST) && placed.hit.fix.is_some() {
-                tests.insert((placed.file, placed.hit.range), at);
-            }
-        }
-        let guards = project.files.iter().enumerate().flat_map(|(index, file)| {
-            file.outline
-                .guards
-                .iter()
-                .map(move |(block, opening)| (project.graph.node(index, *block), opening))
-        });
-        Self { project, placed, hits, guards: guards.collect(), tests }
-    }
-
-    fn hits_in(&self, nodes: impl Iterator<Item = Node>) -> impl Iterator<Item = usize> {
-        nodes.flat_map(|node| self.hits.get(&node)).flatten().copied()
-    }
-
-    fn questions_of(&self, node: Node) -> impl Iterator<Item = (usize, TextRange)> {
-        let ranges = self.guards.get(&node).into_iter().flat_map(|guard| &guard.questions);
-        ranges.map(move |&range| (self.project.graph.file_of(node), range))
-    }
-
-    /// Also the scripts that have a way of their own to the target's device, which are left out.
-    fn survey_each(&self, starts: Vec<usize>) -> (Vec<Survey>, Vec<usize>) {
-        let Project { graph, files, .. } = self.project;
-        let finds_device = |node| files[graph.file_of(node)].outline.traits.selects_target;
-        let (surveys, finding): (Vec<_>, _) = starts.into_par_iter().partition_map(|start| {
-            let runs = self.runs_of(&[start], finds_device);
-            if runs.nodes().any(finds_device) {
-                Either::Right(start)
-            } else {
-                Either::Left(self.survey(&[start], &runs, false))
-            }
-        });
-        (surveys.into_iter().flatten().collect(), finding)
-    }
-
-    /// `starts` is sorted.
-    fn is_followed(&self, edge: &Edge, starts: &[usize]) -> bool {
-        edge.counts_for(|top| starts.binary_search(&self.project.graph.file_of(top)).is_ok())
-    }
-
-    fn runs_of(&self, starts: &[usize], is_goal: impl Fn(Node) -> bool) -> Ways {
-        let graph = &self.project.graph;
-        let roots: Vec<Node> = starts.iter().flat_map(|&start| self.project.roots_of(start)).collect();
-        Ways::search_until(
-            graph,
-            &roots,
-            |edge| self.is_followed(edge, starts) && graph.is_open(edge),
-            is_goal,
-        )
-    }
-
-    /// Nothing, if these scripts skip no move.
-    fn survey(&self, starts: &[usize], runs: &Ways, has_own_way: bool) -> Option<Survey> {
-        let graph = &self.project.graph;
-        let is_followed = |edge: &Edge| self.is_followed(edge, starts);
-        let next = runs.nodes().flat_map(|node| graph.edges_from(node)).map(Edge::to);
-        let counts =
-            |node: &Node| if has_own_way { self.strands_data(*node) } else { self.guards.contains_key(node) };
-        let frontier: Vec<Node> = next.filter(counts).collect();
-        let search = |is_opened: &dyn Fn(Node) -> bool| {
-            let roots: Vec<Node> = frontier.iter().copied().filter(|&node| is_opened(node)).collect();
-            Ways::search(graph, &roots, |edge| {
-                let is_new = is_followed(edge) && runs.order(edge.to()).is_none();
-                is_new && (graph.is_open(edge) || is_opened(edge.to()))
-            })
-        };
-        let wanted = search(&|node| self.is_opened(node, runs));
-        // A test that is widened for one block opens the others that share its answer.
-        let widened: FxHashSet<_> = wanted.nodes().flat_map(|node| self.questions_of(node)).collect();
-        let opened = search(&|node| {
-            self.guards.contains_key(&node) && self.questions_of(node).all(|it| widened.contains(&it))
-        });
-        let mut behind: Vec<usize> = self.hits_in(opened.nodes()).collect();
-        let has_move = |behind: &[usize]| behind.iter().any(|&at| stays_a_move(&self.placed[at]));
-        if !has_move(&behind) {
-            return None;
-        }
-        let mut survey = Survey::default();
-        for question in opened.nodes().flat_map(|node| self.questions_of(node)).map(|it| self.tests.get(&it))
-        {
-            survey.is_stuck |= question.is_none();
-            survey.questions.extend(question);
-        }
-        let in_front = survey.questions.len();
-        if opened.nodes().any(|node| self.guards.get(&node).is_some_and(|guard| guard.has_switch)) {
-            let roots: Vec<Node> = runs.nodes().collect();
-            let reached = Ways::search(graph, &roots, is_followed);
-            let is_reached = |node| reached.order(node).is_some();
-            let sets_switch = |&&at: &&usize| {
-                self.placed[at].hit.sets_switch && self.placed[at].node.is_some_and(is_reached)
-            };
-            survey.questions.extend(self.tests.values().filter(sets_switch));
-        }
-        // Behind a switch that the user sets, a move that suits any device, or is about to, needs nothing.
-        if survey.questions.is_empty() && !survey.is_stuck {
-            behind.retain(|&at| !self.placed[at].hit.is(&SKIPPED_MOVE));
-        }
-        if survey.questions.len() == in_front {
-            let switched = search(&|node| self.guards.get(&node).is_some_and(|guard| !guard.asks()));
-            let is_switched = |it: &Placed| it.node.is_some_and(|node| switched.order(node).is_some());
-            behind
-                .retain(|&at| self.placed[at].fix != Some(FixSafety::Safe) || !is_switched(&self.placed[at]));
-        }
-        if !has_move(&behind) {
-            return None;
-        }
-        survey.is_vetoed = survey.is_stuck || behind.iter().any(|&at| is_blocker(self.placed[at].hit));
-        let is_fallback = |&at: &usize| self.placed[at].hit.is(&CPU_FALLBACK);
-        survey.fallbacks = self.hits_in(runs.nodes()).filter(is_fallback).collect();
-        Some(Survey { behind, ..survey })
-    }
-
-    /// In a script that finds the target's device itself: a move that only CUDA gets, with none for the target beside it.
-    fn strands_data(&self, node: Node) -> bool {
-        let is_transfer =
-            |at: usize| is_move(self.placed[at].hit) && !self.placed[at].hit.is(&device::DEVICE);
-        self.guards
-            .get(&node)
-            .is_some_and(|guard| guard.asks() && !guard.has_switch && !guard.is_beside_target)
-            && self.hits_in(std::iter::once(node)).any(is_transfer)
-    }
-
-    /// A switch opens all that stands behind it. A test is widened only for the sake of a move, and
-    /// not where it chooses between a CUDA kernel and plain code.
-    fn is_opened(&self, node: Node, runs: &Ways) -> bool {
-        let graph = &self.project.graph;
-        self.guards.get(&node).is_some_and(|guard| {
-            !guard.asks() || {
-                let behind = Ways::search(graph, &[node], |edge| {
-                    let is_new = !edge.is_presumed && runs.order(edge.to()).is_none();
-                    is_new && (graph.is_open(edge) || self.guards.contains_key(&edge.to()))
-                });
-                let hits = || self.hits_in(behind.nodes()).map(|at| &self.placed[at]);
-                hits().any(|it| it.node == Some(node) && it.hit.is(&transfers::TRANSFER))
-                    || hits().any(stays_a_move) && hits().all(|it| it.hit.tie == Tie::Editable)
-            }
-        })
     }
 }
 
@@ -304,10 +106,11 @@ impl Survey {
             if is_blocker(it.hit) {
                 (it.part, it.fix) = (Some(Part::Blocker), Some(FixSafety::Manual));
             } else if is_move(it.hit) && self.is_stuck {
-                (it.part, it.fix) = (Some(Part::Stranded), Some(FixSafety::Manual));
+                (it.part, it.fix) = (Some(Part::Stranded), it.fix.or(Some(FixSafety::Manual)));
             } else if is_move(it.hit) || is_offered && it.hit.fix.is_some() {
                 it.part = Some(if is_move(it.hit) { Part::Stranded } else { Part::Companion });
-                it.fix = it.fix.or(is_offered.then_some(FixSafety::NeedsReview));
+                // Once one script comes to it, it needs its fix, whatever holds another back.
+                it.fix = is_offered.then_some(FixSafety::NeedsReview).or(it.fix);
             }
         }
         for &at in self.questions.iter().filter(|_| !self.is_vetoed) {

@@ -126,6 +126,7 @@ impl<'a> Reader<'a> {
             && (!has_else || arms[0].gate > Gate::Always)
             && self.is_needed_by(&arms[0], rest)
         {
+            rules::device::needed_arm(self, &branch.test);
             arms.pop();
             (arms[0].gate, takes_rest) = (Gate::Always, false);
         }

@@ -22,12 +22,15 @@ pub struct Opening {
     pub questions: Vec<TextRange>,
     /// It reads a switch such as `args.cuda`, which gets its value elsewhere.
     pub has_switch: bool,
-    /// The branch, or the code just after it, names the target's device.
+    /// The file sets that switch by a test for CUDA.
+    pub is_answered: bool,
+    /// The branch, or the code just after it, names the target's device, or its `else` moves to the run's.
     pub is_beside_target: bool,
 }
 
 impl Opening {
-    const SWITCH: Self = Self { questions: Vec::new(), has_switch: true, is_beside_target: false };
+    const SWITCH: Self =
+        Self { questions: Vec::new(), has_switch: true, is_answered: false, is_beside_target: false };
 
     fn of(question: TextRange) -> Self {
         Self { questions: vec![question], ..Self::default() }
@@ -40,7 +43,11 @@ impl Opening {
 
     fn and(mut self, other: Self) -> Self {
         self.questions.extend(other.questions);
-        Self { has_switch: self.has_switch || other.has_switch, ..self }
+        Self {
+            has_switch: self.has_switch || other.has_switch,
+            is_answered: self.is_answered || other.is_answered,
+            ..self
+        }
     }
 }
 
@@ -76,7 +83,10 @@ impl<'a> Reader<'a> {
         }
         match (self.question(test), self.switch(test)) {
             (Some(question), _) if wanted => Some(Opening::of(question)),
-            (_, Some(name)) => ((self.truth_by_name(name) == Truth::No) == wanted).then_some(Opening::SWITCH),
+            (_, Some(name)) => ((self.truth_by_name(name) == Truth::No) == wanted).then(|| Opening {
+                is_answered: self.answers.get(self.text(test)).is_some_and(Opening::asks),
+                ..Opening::SWITCH
+            }),
             _ if !wanted => None,
             // No hit stands at the call of a function of the file's own, so that test is left to the user.
             _ if self.is_own_predicate(test) => Some(Opening::of(test.range())),
@@ -177,7 +187,16 @@ impl<'a> Reader<'a> {
             let after = self.code().get(branch.end().to_usize()..).unwrap_or_default();
             let mut near =
                 lines(after).filter(|line| !line.trim().is_empty()).take(2).chain([self.text(branch)]);
+            let otherwise =
+                branch.as_if_stmt().and_then(|it| it.elif_else_clauses.last()).filter(|it| it.test.is_none());
+            let moves_to_device = |code: &str| {
+                code.split(".to(")
+                    .skip(1)
+                    .any(|rest| mentions(rest.split(')').next().unwrap_or_default(), &["dev"]))
+            };
             near.any(|code| has_word(code, &[self.device_name()]))
+                || !self.outline.blocks[block as usize].is_else
+                    && otherwise.is_some_and(|it| moves_to_device(self.text(it)))
         });
         self.outline.guards.push((block, Opening { is_beside_target, ..opening }));
     }

@@ -44,6 +44,12 @@ pub struct Block {
     pub is_for_training: bool,
     /// It is the arm that is left when all tests have failed.
     pub is_else: bool,
+    /// It moves data to the GPU.
+    pub moves: bool,
+    /// It is a function that returns what it was given, on the GPU.
+    pub is_mover: bool,
+    /// It only returns what another function makes of its parameter.
+    pub hands_on: bool,
 }
 
 #[derive(Debug, Clone, Copy)]

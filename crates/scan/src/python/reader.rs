@@ -269,6 +269,10 @@ impl<'a> Reader<'a> {
         self.outline.blocks[self.block as usize]
     }
 
+    pub fn block_mut(&mut self) -> &mut Block {
+        &mut self.outline.blocks[self.block as usize]
+    }
+
     pub(super) fn new_block(&mut self, block: Block) -> BlockId {
         self.outline
             .blocks

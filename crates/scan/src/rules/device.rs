@@ -257,6 +257,20 @@ pub fn demand(reader: &mut Reader, test: &Expr, truth: Truth) {
     }
 }
 
+/// The test of the only arm that makes what the code after it uses.
+pub fn needed_arm(reader: &mut Reader, test: &Expr) {
+    if !reader.opening(test, true).is_some_and(|it| it.asks() || it.is_answered) {
+        return;
+    }
+    let before = reader.hits.len();
+    demand(reader, test, reader.truth(test));
+    for hit in &mut reader.hits[before..] {
+        hit.reason =
+            Some("This test is no fallback: only the code behind it sets a variable that later lines use.");
+        hit.remedy = Some("Run that code on any device.".to_owned());
+    }
+}
+
 pub fn finish(reader: &mut Reader) {
     let selects_target = reader.looks_for_target;
     let visibility = reader.hits.iter().filter(|hit| hit.is(&settings::VARIABLE));

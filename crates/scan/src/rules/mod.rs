@@ -17,6 +17,7 @@ mod libraries;
 pub mod loading;
 pub mod manifests;
 pub mod missing;
+mod moves;
 pub mod native;
 mod old_arguments;
 pub mod operators;
@@ -143,6 +144,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     api::call(reader, call, name);
     batches::call(reader, call, name);
     fallbacks::call(reader, call);
+    moves::call(reader, call, name);
     tensor_types::call(reader, call, name);
     precision::call(reader, call, name);
     float64::call(reader, call, name);
@@ -277,6 +279,7 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
 /// What depends on the whole file.
 pub fn finish(reader: &mut Reader) {
     device::finish(reader);
+    moves::finish(reader);
     tensor_types::finish(reader);
     api::finish(reader);
     renames::finish(reader);

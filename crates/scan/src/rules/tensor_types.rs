@@ -92,6 +92,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     if helper_function(name) == Some(AS_DEFAULT) {
         reader.note_fact(Fact::DefaultTensorType);
     }
+    if matches!(helper_function(name), Some(AS_DEFAULT | "tensor_type")) {
+        reader.block_mut().moves = true;
+    }
 }
 
 /// `x.type(y.type())`. Torch's `options_from_string` knows the names of CUDA's and XPU's types, but not those of MPS.
@@ -172,6 +175,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         },
         _ => hit,
     };
+    reader.block_mut().moves = true;
     reader.report(hit);
 }
 

@@ -223,13 +223,16 @@ fn numbered(reader: &mut Reader, device: Option<&Expr>) {
     let hit = Hit::new(&INDEX, device).note_if((is_of_tensor || is_first) && reader.target != Target::Cpu);
     if integer(device).is_some_and(|index| index >= 0) {
         reader.report(hit.fix(Safe, wrap(device, "pick")));
-    } else if is_of_tensor
-        || reader.value(device) == Value::Index
-        || is_numbered_option(reader, device)
-        || reader.target == Target::Cpu && last_name(device).is_some_and(|name| name.ends_with("rank"))
-    {
+    } else if is_number(reader, device) {
         reader.report(hit.fix(Safe, wrap(device, "translate")));
     }
+}
+
+pub fn is_number(reader: &Reader, device: &Expr) -> bool {
+    integer(device).is_some_and(|index| index >= 0)
+        || matches!(reader.value(device), Value::TensorsIndex | Value::Index)
+        || is_numbered_option(reader, device)
+        || reader.target == Target::Cpu && last_name(device).is_some_and(|name| name.ends_with("rank"))
 }
 
 /// `args.gpu`, where that is a number by default and the file gives it no other value.

@@ -48,6 +48,9 @@ fn a_script_that_finds_mps_itself_may_still_leave_data_behind() {
         ),
         ("if torch.cuda.is_available():\n    net.cuda()\nif has_mps:\n    net.to('mps')", Portable),
         ("if args.cuda:\n    net.cuda()", Portable),
+        ("args.cuda = torch.cuda.is_available()\nif args.cuda:\n    net.cuda()", PortableWithChanges),
+        ("if x.is_cuda:\n    if wide:\n        net.cuda()", PortableWithChanges),
+        ("if x.is_cuda:\n    net.cuda()\nelse:\n    net.to(device)", Portable),
     ] {
         let train = format!("import torch\n{FINDS_MPS}\n{code}\nprint(1)");
         assert_eq!(scan(&[("train.py", &train)]).route, route, "{code}");

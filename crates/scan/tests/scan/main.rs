@@ -31,6 +31,7 @@ mod reference;
 mod routes;
 mod run_time_builds;
 mod saves;
+mod second_pass;
 mod settings;
 mod switches;
 mod targets;

@@ -364,24 +364,6 @@ fn nothing_is_widened_for_a_target_without_a_gpu_of_another_kind() {
 }
 
 #[test]
-fn a_second_pass_finds_nothing_behind_what_the_first_left() {
-    let several = "if torch.cuda.is_available() and torch.cuda.device_count() > 1:\n    net.cuda()\n    args.n_gpus = 2";
-    let unused =
-        "def unused():\n    use_cuda = torch.cuda.is_available()\n    if use_cuda:\n        net.cuda()";
-    let kernel = "device = 'cuda' if torch.cuda.is_available() else 'cpu'\nif args.use_cuda:\n    import scan_cuda\n    x.cuda()";
-    for code in [several, unused, kernel] {
-        let train = "import torch, parts\nif args.cuda:\n    model.cuda()\nprint(model)";
-        let folder = project(&[("train.py", train), ("parts.py", &format!("import torch\n{code}\n"))]);
-        apply(folder.path(), true);
-        let parts = std::fs::read_to_string(folder.path().join("parts.py")).unwrap();
-        assert_eq!(parts, format!("import torch\n{code}\n"));
-        assert!(
-            portproof_scan::draft_patch(folder.path(), Target::Mps, None, true).unwrap().changes.is_empty()
-        );
-    }
-}
-
-#[test]
 fn a_test_is_not_widened_into_a_refusal() {
     let train = "import torch
 if not torch.cuda.is_available():
@@ -394,18 +376,6 @@ else:
 run()";
     let folder = crate::project(&[("train.py", train)]);
     assert_eq!(crate::patches::apply(folder.path(), true).patch.files, []);
-}
-
-#[test]
-fn a_default_device_behind_one_scripts_test_leaves_nothing_for_a_second_pass() {
-    let train = "import torch, flow
-device = 'cuda' if torch.cuda.is_available() else 'cpu'
-if torch.cuda.is_available():
-    flow.load(device)
-run()";
-    let others = [("flow.py", "def load(device='cuda'): ..."), ("demo.py", "import flow\nflow.load()")];
-    let folder = crate::project(&[("train.py", train), others[0], others[1]]);
-    assert_eq!(crate::patches::apply(folder.path(), false).patch.fixed.len(), 2);
 }
 
 #[test]
@@ -472,14 +442,6 @@ fn moves_in_a_module_that_an_options_default_loads_are_patched_with_the_rest() {
 }
 
 #[test]
-fn a_patched_constructor_is_not_narrowed_by_a_second_pass() {
-    let code = "import torch\ntorch.set_default_tensor_type('torch.cuda.FloatTensor')\n\
-                a = torch.Tensor(rows).to(device).float()\nb = torch.cuda.FloatTensor(rows).to(device).float()";
-    let folder = project(&[("train.py", code)]);
-    assert_eq!(apply(folder.path(), true).patch.fixed.len(), 3);
-}
-
-#[test]
 fn a_guarded_move_to_the_first_gpu_is_a_move() {
     crate::patches::check(
         true,
@@ -505,24 +467,6 @@ add_up()";
 }
 
 #[test]
-fn a_move_behind_a_switch_that_is_fixed_anyway_holds_back_no_choice_of_device() {
-    let found = crate::scan(&[
-        (
-            "tools.py",
-            "def place(x):\n    return x.cuda()\ndef prepare(x, use_cuda):\n    if use_cuda:\n        return place(x)",
-        ),
-        ("train.py", "import torch, tools\ntools.place(x)"),
-        (
-            "demo.py",
-            "import torch, tools\nnet.to('cuda' if torch.cuda.is_available() else 'cpu')\ntools.prepare(x, wanted)",
-        ),
-    ]);
-    let fixes: Vec<_> = found.findings.iter().filter_map(|it| Some((it.path.as_str(), it.fix?))).collect();
-    let safe = portproof_model::scan::FixSafety::Safe;
-    assert_eq!(fixes, [("demo.py", safe), ("tools.py", safe)]);
-}
-
-#[test]
 fn a_test_of_a_names_start_sets_a_switch_only_if_its_answer_is_kept() {
     let is_widened = |line: &str| {
         let found =
@@ -531,4 +475,32 @@ fn a_test_of_a_names_start_sets_a_switch_only_if_its_answer_is_kept() {
     };
     assert!(is_widened("args.use_cuda = args.device.startswith('cuda')"));
     assert!(!is_widened("if str(node).startswith('cuda'): note(node)"));
+}
+
+#[test]
+fn a_function_behind_a_test_counts_only_if_it_leaves_something_on_the_device() {
+    let is_held_back = |body: &str, otherwise: &str| {
+        let train = format!(
+            "import torch\ndef step(net, x):\n    {body}\ndevice = 'cuda' if torch.cuda.is_available() else 'cpu'\n\
+             if torch.cuda.is_available():\n    step(net, x)\n{otherwise}\nrun(device)"
+        );
+        apply(project(&[("train.py", &train)]).path(), false).patch.fixed.is_empty()
+    };
+    for body in ["net.to(device)", "net.head = net.head.to(args.device)", "return x.to(device)"] {
+        assert!(is_held_back(body, ""), "{body}");
+    }
+    for body in ["return x.to(net.device)", "return net(x.to(device))", "return x.to(dtype)"] {
+        assert!(!is_held_back(body, ""), "{body}");
+    }
+    assert!(!is_held_back("net.to(device)", "else:\n    step(net, x)"));
+}
+
+#[test]
+fn a_test_in_front_of_the_only_model_is_a_demand() {
+    let code =
+        |test: &str, moved: &str| format!("if {test}.is_available():\n    net = Net().{moved}\nnet(x)");
+    check(true, &[(&code("torch.cuda", "cuda()"), &code("pd", "to(pd.pick())"))]);
+    let folder = project(&[("train.py", &format!("import torch\n{}", code("torch.cuda", "cuda()")))]);
+    apply(folder.path(), false);
+    assert_eq!(crate::alarms(&scan_folder(&folder)), ["train.py:3 cuda-demanded"]);
 }
