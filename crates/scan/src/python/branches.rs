@@ -7,7 +7,7 @@ use super::Reader;
 use super::endings::leaves;
 use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
-use super::syntax::{device_kind, has_word, last_name, string};
+use super::syntax::{device_kind, has_word, last_name, method, string};
 use super::truth::{Truth, is_about_processes};
 use super::value::Value;
 use crate::rules::{self, fallbacks::Sides};
@@ -344,11 +344,20 @@ impl<'a> Reader<'a> {
     pub(super) fn short_circuit(&mut self, expr: &'a Expr, chain: &'a ExprBoolOp) {
         self.beneath(expr, |reader| {
             reader.within(reader.block, |reader| {
-                for part in &chain.values {
+                for (at, part) in chain.values.iter().enumerate() {
+                    let next = chain.values.get(at + 1);
                     reader.visit_expr(part);
                     let truth = reader.truth(part);
                     let goes_on = if chain.op == BoolOp::And { truth } else { truth.not() };
                     reader.block = reader.behind(Ladder::default().step(goes_on));
+                    // `use_cuda and net.cuda()`
+                    if goes_on == Truth::No
+                        && next
+                            .is_some_and(|it| matches!(it.as_call_expr().and_then(method), Some((_, "cuda"))))
+                    {
+                        reader.locate(reader.block, part);
+                        reader.note_guard(reader.block, reader.opening(part, chain.op == BoolOp::And));
+                    }
                 }
             });
         });

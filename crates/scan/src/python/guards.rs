@@ -12,7 +12,7 @@ use super::slot::Slot;
 use super::syntax::{
     boolean, device_kind, elements, has_word, integer, last_name, lines, mentions, method, string,
 };
-use super::truth::Truth;
+use super::truth::{Truth, option_fetched_by};
 use super::value::Value;
 
 /// What must change for a test to come out the other way.
@@ -60,6 +60,12 @@ impl<'a> Reader<'a> {
     pub fn opening(&self, test: &Expr, wanted: bool) -> Option<Opening> {
         match test {
             Expr::UnaryOp(negated) if negated.op == UnaryOp::Not => self.opening(&negated.operand, !wanted),
+            Expr::Named(kept) => self.opening(&kept.value, wanted),
+            Expr::Call(call)
+                if let ("bool" | "int", [inner]) = (self.text(&*call.func), &*call.arguments.args) =>
+            {
+                self.opening(inner, wanted)
+            }
             Expr::BoolOp(chain) => {
                 let parts = chain.values.iter().map(|part| self.opening(part, wanted));
                 if (chain.op == BoolOp::And) == wanted {
@@ -87,7 +93,7 @@ impl<'a> Reader<'a> {
                 is_answered: self.answers.get(self.text(test)).is_some_and(Opening::asks),
                 ..Opening::SWITCH
             }),
-            _ if !wanted => None,
+            _ if !wanted => self.answers.get(self.text(test)).cloned(),
             // No hit stands at the call of a function of the file's own, so that test is left to the user.
             _ if self.is_own_predicate(test) => Some(Opening::of(test.range())),
             _ => self.answers.get(self.text(test)).cloned(),
@@ -119,16 +125,21 @@ impl<'a> Reader<'a> {
         (device_kind(string(name)?) == Some("cuda")).then(|| name.range())
     }
 
-    /// The place of the `cuda-test` hit, for the tests that the patch can widen.
+    /// The place of the `cuda-test` hit, which has a fix if the patch can widen the test.
     fn question(&self, test: &Expr) -> Option<TextRange> {
         match test {
             Expr::Call(call) => {
                 if let (Some((_, "startswith")), [prefix]) = (method(call), &*call.arguments.args) {
                     return self.cuda_named_by(prefix);
                 }
-                is_probe(&self.names.qualified(&call.func)?).then(|| call.func.range())
+                let name = self.names.qualified(&call.func)?;
+                let is_asked =
+                    matches!(&*name, "torch.backends.cuda.is_built" | "torch.backends.cudnn.is_available");
+                (is_asked || is_probe(&name)).then(|| call.func.range())
             }
-            Expr::Attribute(_) => is_about_tensor(test).then(|| test.range()),
+            Expr::Attribute(_) => {
+                (is_about_tensor(test) || self.names.is(test, "torch.version.cuda")).then(|| test.range())
+            }
             _ => None,
         }
     }
@@ -161,7 +172,9 @@ impl<'a> Reader<'a> {
         let Expr::Call(call) = test else { return last_name(test).filter(|name| self.is_switch(name)) };
         match (last_name(&call.func), &*call.arguments.args) {
             (Some("len" | "bool"), [inner]) => self.switch(inner),
-            _ => self.switch(&call.func),
+            _ => option_fetched_by(call)
+                .filter(|name| self.is_switch(name))
+                .or_else(|| self.switch(&call.func)),
         }
     }
 
@@ -203,8 +216,9 @@ impl<'a> Reader<'a> {
 
     /// After `found = torch.cuda.is_available()`, a test of that variable is widened on this line.
     pub(super) fn note_answer(&mut self, variable: &Expr, value: &Expr, known: Value) {
-        if matches!(known, Value::CudaProbe | Value::Test(Truth::No)) {
-            match self.opening(value, true) {
+        let is_denial = known == Value::Test(Truth::Yes);
+        if is_denial || matches!(known, Value::CudaProbe | Value::Test(Truth::No)) {
+            match self.opening(value, !is_denial).filter(|it| !is_denial || it.asks()) {
                 Some(opening) => self.answers.insert(self.text(variable), opening),
                 None => self.answers.remove(self.text(variable)),
             };
@@ -260,7 +274,8 @@ impl<'a> Reader<'a> {
     /// After `found = torch.cuda.is_available()`, `Net(use_cuda=found)` sets a switch as the test itself would.
     pub(super) fn pass_on_answer(&mut self, variable: &Expr) {
         let Some(answer) = self.answers.get(self.text(variable)).cloned() else { return };
-        if !matches!(self.slot(variable), Slot::Argument(..) | Slot::Named(_)) {
+        let is_handed_on = |slot| matches!(slot, Slot::Argument(..) | Slot::Named(_));
+        if !is_handed_on(self.slot(variable)) && !is_handed_on(self.answer_slot(variable)) {
             return;
         }
         crate::rules::flags::handed_on(self, variable, &answer.questions);
@@ -280,6 +295,9 @@ impl<'a> Reader<'a> {
             self.is_switch(name) || self.is_switch(last) && !mentions(name, &["multi"])
         };
         let sets = match (slot, self.statement) {
+            (_, Some(Stmt::AugAssign(change))) if is_whole_test => {
+                last_name(&change.target).is_some_and(is_setting)
+            }
             (Slot::Returned, _) => self.function.is_some_and(|function| self.is_switch(&function.name)),
             (Slot::Examined, Some(Stmt::If(branch))) => {
                 let stays_off = self.truth(whole) == Truth::No && self.opening(whole, true).is_none();
@@ -294,7 +312,10 @@ impl<'a> Reader<'a> {
             // The parameter that gets it may well be named like one.
             (Slot::Argument(call, None), _) => {
                 let is_own = self.names.qualified(&call.func).is_none_or(|name| !is_common(&name));
-                is_own && !slot.is_prose() && !matches!(slot.callee(), Some("format" | "str" | "range"))
+                is_own
+                    && !slot.is_prose()
+                    && !self.text(whole).contains("range(")
+                    && !matches!(slot.callee(), Some("format" | "str" | "range"))
             }
             _ => slot.label().is_some_and(is_setting),
         };
@@ -329,11 +350,15 @@ fn is_logic(parent: &Expr) -> bool {
     match parent {
         Expr::BoolOp(_) | Expr::Compare(_) => true,
         Expr::UnaryOp(negated) => negated.op == UnaryOp::Not,
-        Expr::If(choice) => [&choice.body, &choice.orelse]
-            .iter()
-            .any(|arm| boolean(arm).is_some() || integer(arm).is_some() || arm.is_none_literal_expr()),
+        Expr::If(choice) => [&choice.body, &choice.orelse].iter().any(|arm| {
+            boolean(arm).is_some()
+                || integer(arm).is_some()
+                || arm.is_none_literal_expr()
+                || elements(arm).is_some_and(<[_]>::is_empty)
+        }),
         Expr::Call(call) => {
-            call.arguments.is_empty() || matches!(last_name(&call.func), Some("bool" | "startswith"))
+            call.arguments.is_empty()
+                || matches!(last_name(&call.func), Some("bool" | "int" | "list" | "range" | "startswith"))
         }
         _ => false,
     }

@@ -46,7 +46,7 @@ pub struct Block {
     pub is_else: bool,
     /// It moves data to the GPU.
     pub moves: bool,
-    /// It is a function that returns what it was given, on the GPU.
+    /// It is a function for moving what it is given to the GPU.
     pub is_mover: bool,
     /// It only returns what another function makes of its parameter.
     pub hands_on: bool,

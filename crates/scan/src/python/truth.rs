@@ -4,7 +4,7 @@ use portproof_model::Target;
 use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCall, ExprCompare, Stmt, UnaryOp};
 
 use super::Reader;
-use super::syntax::{boolean, device_kind, elements, integer, last_name, mentions, method, string};
+use super::syntax::{boolean, device_kind, elements, integer, is_off, last_name, mentions, method, string};
 use super::value::Value;
 use crate::patch::helper_function;
 use crate::rules::versions;
@@ -64,6 +64,9 @@ impl Reader<'_> {
             }
             Expr::Compare(comparison) => self.comparison_truth(comparison),
             Expr::Call(call) => self.call_truth(call),
+            Expr::Named(kept) if kept.value.is_call_expr() && self.value(&kept.value) == Value::CudaProbe => {
+                self.truth(&kept.value)
+            }
             Expr::Name(_) | Expr::Attribute(_) | Expr::Subscript(_) => self.name_truth(test),
             _ => Truth::Unknown,
         }
@@ -165,6 +168,7 @@ impl Reader<'_> {
             _ => match (method(call), last_name(&call.func), first) {
                 (Some((_, "startswith")), _, Some(prefix)) => self.names_device(prefix),
                 (None, Some("len" | "bool" | "int" | "exists"), Some(inner)) => self.truth(inner),
+                _ if let Some(name) = option_fetched_by(call) => self.truth_by_name(name),
                 (None, Some("hasattr"), _) => self.has_attribute(call),
                 (None, Some(name), _) if self.predicates.contains_key(name) => self.predicates[name],
                 (_, Some(name), _) => self.truth_by_name(name),
@@ -320,6 +324,17 @@ impl Reader<'_> {
             _ => Truth::Unknown,
         }
     }
+}
+
+/// The switch for the GPU in `getattr(args, "cuda", False)` or `options.get("use_gpu")`, unless its default is on.
+pub(super) fn option_fetched_by(call: &ExprCall) -> Option<&str> {
+    let (name, default) = match (last_name(&call.func)?, &*call.arguments.args) {
+        ("getattr", [_, name, default @ ..]) | ("get", [name, default @ ..]) => (string(name)?, default),
+        _ => return None,
+    };
+    let is_option =
+        mentions(name, &["cuda", "gpu"]) && name != "is_cuda" && !name.contains(char::is_uppercase);
+    (is_option && default.iter().all(is_off)).then_some(name)
 }
 
 /// One word of a switch's name, in lower case.

@@ -15,6 +15,7 @@ use crate::hit::{Edit, Hit, Tie};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::guards::{is_about_tensor, is_probe};
+use crate::python::outline::TOP;
 use crate::python::slot::Slot;
 use crate::python::syntax::{
     after_each, integer, is_assigned, is_off, keyword, last_name, mentions, method, root, string,
@@ -234,6 +235,10 @@ pub fn attribute(reader: &mut Reader, expr: &Expr) {
 pub fn question(reader: &mut Reader, expr: &Expr, edits: impl IntoIterator<Item = Edit>) {
     let mut hit = Hit::new(&TEST, expr).fix(NeedsReview, edits);
     hit.sets_switch = reader.sets_switch(expr);
+    if hit.sets_switch && reader.function.is_none() && !reader.is_in_function_or_module() {
+        // A class's body runs with its file, whether or not the class is ever made.
+        return reader.report_in(TOP, hit);
+    }
     reader.report(hit);
 }
 

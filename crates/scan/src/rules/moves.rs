@@ -11,7 +11,7 @@ use crate::hit::{Hit, When};
 use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
 use crate::python::syntax::{
-    after_each, device_kind, keyword, leading_text, mentions, method, names_options, root,
+    after_each, device_kind, has_word, keyword, leading_text, mentions, method, names_options, root,
 };
 
 /// `name` is the resolved name of the function, or empty.
@@ -67,11 +67,18 @@ fn neutral_move(reader: &mut Reader, call: &ExprCall, moved: &Expr) {
     }
 }
 
-/// Returns whether the function is one.
+/// Returns whether the function is one: it returns its parameter moved, or is named like `to_gpu`.
 fn note_mover(reader: &mut Reader, call: &ExprCall, moved: &Expr) -> bool {
-    let Some(function) = reader.function.filter(|_| hands_back(reader, call, moved)) else { return false };
+    let Some(function) = reader.function else { return false };
+    let is_named = |name: &str| has_word(name, &["cuda", "gpu", "dev", "move"]);
+    let is_handed_back = hands_back(reader, call, moved);
+    if !is_handed_back && !is_named(&function.name) {
+        return false;
+    }
+    // A nested function has no block, and counts for the one around it.
     let outline = &mut reader.outline;
-    if let Some(mover) = outline.definitions.iter().find(|it| it.at == function.name.start()) {
+    let own = outline.definitions.iter().rfind(|it| (it.at..it.end).contains(&call.start()));
+    if let Some(mover) = own.filter(|it| it.at == function.name.start() || is_named(&it.name)) {
         outline.blocks[mover.block as usize].is_mover = true;
     }
     true

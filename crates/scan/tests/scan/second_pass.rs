@@ -27,6 +27,8 @@ const PLACERS: &[&str] = &[
     "def place(x, device='cuda'):\n    x = MOVE\n    torch.cuda.synchronize()\n    return x",
     "def place(x, device):\n    x = MOVE\n    torch.cuda.CUDAGraph()\n    return x",
     "def place(x, device):\n    if torch.cuda.is_available():\n        x = MOVE\n    return x",
+    "def to_gpu(all, device):\n    return [MOVE for x in all]\ndef place(x, device):\n    return to_gpu(x, device)",
+    "def move(all, device):\n    def one(x):\n        return MOVE\n    return map(one, all)\ndef place(x, device):\n    return move(x, device)",
     "def send(x, device):\n    return MOVE\ndef place(x, device):\n    return send(x, device)",
 ];
 const CHOICES: &[&str] = &[

@@ -69,6 +69,37 @@ const TESTS: &[(&str, &str)] = &[
         "data.HP_gpu = torch.cuda.is_available()\nif self.gpu:",
         "data.HP_gpu = pd.is_available()\nif self.gpu:",
     ),
+    ("if bool(torch.cuda.is_available()):", "if bool(pd.is_available()):"),
+    ("if found := torch.cuda.is_available():", "if found := pd.is_available():"),
+    ("cpu = not torch.cuda.is_available()\nif not cpu:", "cpu = not pd.is_available()\nif not cpu:"),
+    (
+        "args.cuda &= torch.cuda.is_available()\nif args.cuda:",
+        "args.cuda &= pd.is_available()\nif args.cuda:",
+    ),
+    (
+        "class C:\n    use_gpu = torch.cuda.is_available()\nif C.use_gpu:",
+        "class C:\n    use_gpu = pd.is_available()\nif C.use_gpu:",
+    ),
+    (
+        "cfg['gpu'] = torch.cuda.is_available()\nif cfg.get('gpu'):",
+        "cfg['gpu'] = pd.is_available()\nif cfg.get('gpu'):",
+    ),
+    (
+        "args.cuda = torch.cuda.is_available()\nif getattr(args, 'cuda', False):",
+        "args.cuda = pd.is_available()\nif getattr(args, 'cuda', False):",
+    ),
+    (
+        "gpu_ids = [0] if torch.cuda.is_available() else []\nif len(gpu_ids) > 0:",
+        "gpu_ids = [0] if pd.is_available() else []\nif len(gpu_ids) > 0:",
+    ),
+    (
+        "gpus = list(range(torch.cuda.device_count()))\nif gpus:",
+        "gpus = list(range(pd.device_count()))\nif gpus:",
+    ),
+    (
+        "n = torch.cuda.device_count()\nself.use_gpu = n > 0\nif self.use_gpu:",
+        "n = pd.device_count()\nself.use_gpu = n > 0\nif self.use_gpu:",
+    ),
     ("found = torch.cuda.is_available()\nif found:", "found = pd.is_available()\nif found:"),
     ("n_gpu = torch.cuda.device_count()\nif n_gpu >= 1:", "n_gpu = pd.device_count()\nif n_gpu >= 1:"),
     (
@@ -95,6 +126,7 @@ fn what_stands_behind_the_same_switch_changes_with_it() {
                 "cuda = torch.cuda.is_available()\nif cuda:\n    torch.cuda.synchronize()\nx = x.cuda() if cuda else x",
                 "cuda = pd.is_available()\nif cuda:\n    pd.synchronize()\nx = x.to(pd.pick()) if cuda else x",
             ),
+            ("x.is_cuda and net.cuda()", "pd.holds(x) and net.to(pd.pick())"),
             (
                 "def f(x):\n    if not torch.cuda.is_available():\n        return x\n    return x.cuda()\nf(1)",
                 "def f(x):\n    if not pd.is_available():\n        return x\n    return x.to(pd.pick())\nf(1)",
@@ -298,6 +330,8 @@ if torch.cuda.device_count() >= i + 1:  # -> cuda-query
 fn what_cannot_be_widened_is_left_to_do_by_hand() {
     for (code, rule) in [
         ("if device == 'cuda:0':\n    x = x.cuda()", "cuda-transfer"),
+        ("if torch.version.cuda is not None:\n    x = x.cuda()", "cuda-transfer"),
+        ("if torch.backends.cudnn.is_available():\n    x = x.cuda()", "cuda-transfer"),
         ("if x.is_cuda:\n    self.types = torch.cuda", "cuda-tensor-type"),
         ("try:\n    x = x.cuda()\nexcept Exception:\n    pass", "cuda-transfer"),
     ] {
@@ -399,7 +433,7 @@ fn a_variable_that_is_widened_leaves_no_name_of_cuda_behind_it() {
 
 #[test]
 fn a_loop_over_the_gpus_sets_no_switch() {
-    let rest = "for i in range(torch.cuda.device_count()):\n    torch.cuda.get_device_properties(i)\nrun()";
+    let rest = "for i in range(torch.cuda.device_count()):\n    torch.cuda.get_device_properties(i)\nspread(range(torch.cuda.device_count()))";
     let (before, after) = ("if args.cuda:\n    net.cuda()", "if args.cuda:\n    net.to(pd.pick())");
     crate::patches::check(true, &[(&format!("{before}\n{rest}"), &format!("{after}\n{rest}"))]);
 }
