@@ -68,6 +68,8 @@ pub enum Format {
 
 impl Command {
     pub async fn run(self, shell: &Shell) -> Result<Exit> {
+        // The next file's tree needs the last one's memory, which the system would have to clear again.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
         match self {
             Self::Scan { subject: Subject { folder, target, entry }, run, format, all } => {
                 let scan = scan::scan(shell.job(), ScanRequest { folder, target, entry, run }).await?;

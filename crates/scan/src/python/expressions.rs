@@ -150,7 +150,9 @@ impl<'a> Reader<'a> {
                 && !reader.is_stored(expr, &first.id)
                 && !reader.is_kept_for_a_test(expr, &first.id)
         };
-        if let Some(name) = self.names.qualified(expr) {
+        let may_be_imported =
+            binding.as_ref().is_none_or(|(meaning, _)| matches!(meaning, Meaning::Import(_)));
+        if may_be_imported && let Some(name) = self.names.qualified(expr) {
             rules::name(self, expr, &name);
             if !is_common(&name) && !self.is_only_examined(expr) {
                 let name = rules::dependencies::part_used(self, expr, &name).unwrap_or(&name);

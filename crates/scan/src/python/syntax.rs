@@ -1,8 +1,9 @@
 //! Small questions about syntax that need no knowledge of names.
 
-use std::borrow::Cow;
-
 use ruff_python_ast::{Expr, ExprCall, InterpolatedStringElement, Number};
+
+/// Up to this length, a plain search is done before a clever one is set up.
+const LONGEST_NAME: usize = 40;
 
 pub fn string(expr: &Expr) -> Option<&str> {
     expr.as_string_literal_expr().map(|literal| literal.value.to_str())
@@ -80,20 +81,29 @@ pub fn elements(expr: &Expr) -> Option<&[Expr]> {
 
 /// Whether `text` holds one of `words`, which are in lower case.
 pub fn mentions(text: &str, words: &[&str]) -> bool {
-    let has_capitals = text.bytes().any(|byte| byte.is_ascii_uppercase());
-    let text = if has_capitals { Cow::Owned(text.to_ascii_lowercase()) } else { Cow::Borrowed(text) };
-    words.iter().any(|word| text.contains(word))
+    if text.len() <= LONGEST_NAME {
+        return words.iter().any(|word| word.is_empty() || places_of(word, text).next().is_some());
+    }
+    let lower = text.to_ascii_lowercase();
+    words.iter().any(|word| lower.contains(word))
+}
+
+/// Where `word` starts in `text`, in any letter case.
+fn places_of(word: &str, text: &str) -> impl Iterator<Item = usize> {
+    let word = word.as_bytes();
+    let is_word = move |part: &[u8]| part[0] | 0x20 == word[0] | 0x20 && part.eq_ignore_ascii_case(word);
+    text.as_bytes().windows(word.len()).enumerate().filter(move |(_, part)| is_word(part)).map(|(at, _)| at)
 }
 
 /// As [`mentions`], where a word starts: `eval` in `run_eval` and `runEval`, but not in `retrieval`.
 pub fn has_word(text: &str, starts: &[&str]) -> bool {
-    let (bytes, lower) = (text.as_bytes(), text.to_ascii_lowercase());
+    let bytes = text.as_bytes();
     let is_start = |at: usize| {
         at == 0
             || !bytes[at - 1].is_ascii_alphabetic()
             || bytes[at].is_ascii_uppercase() && bytes[at - 1].is_ascii_lowercase()
     };
-    starts.iter().any(|start| lower.match_indices(start).any(|(at, _)| is_start(at)))
+    starts.iter().any(|start| !start.is_empty() && places_of(start, text).any(is_start))
 }
 
 /// Such as `args`, `self.opt` or `FLAGS`.

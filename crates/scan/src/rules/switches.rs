@@ -14,14 +14,16 @@ use crate::patch::helper_function;
 use crate::python::Reader;
 use crate::python::branches::value_of;
 use crate::python::facts::{Asked, Fact, Word};
-use crate::python::syntax::{integer, last_name, method};
+use crate::python::syntax::{integer, last_name, mentions, method};
 
 fn trusted(option: &str, asked: Asked) -> Fact {
     Fact::TrustedSwitch(Word::of(option), asked)
 }
 
 fn is_switch(name: &str) -> bool {
-    is_gpu_option(name.trim_start_matches("no_").trim_start_matches("disable_")) && !name.contains("multi")
+    mentions(name, &["cuda", "gpu"])
+        && is_gpu_option(name.trim_start_matches("no_").trim_start_matches("disable_"))
+        && !name.contains("multi")
 }
 
 pub fn option(reader: &mut Reader, call: &ExprCall, name: &str, default: &Scalar) {
