@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
 import time
 import warnings
@@ -112,14 +111,16 @@ def tensor_type(name: str) -> Any:
     """In place of a type such as torch.cuda.FloatTensor, for making tensors and for cast()."""
     if kind() == "cuda":
         return getattr(torch.cuda, name)
-    return lambda *args, device=None, **options: _on_host(getattr(torch, name), *args, **options).to(
-        pick(device)
-    )
+    return functools.partial(_make_tensor, name)
+
+
+def _make_tensor(name: str, *args: Any, device: Any = None, **options: Any) -> Any:
+    return _on_host(getattr(torch, name), *args, **options).to(pick(device))
 
 
 def cast(thing: Any, to: Any) -> Any:
     """In place of `thing.type(to)`, where `to` may have come from tensor_type()."""
-    return thing.type(to().dtype).to(pick()) if inspect.isfunction(to) else thing.type(to)
+    return thing.type(to().dtype).to(pick()) if isinstance(to, functools.partial) else thing.type(to)
 
 
 def set_as_default() -> None:

@@ -38,6 +38,8 @@ NEUTRAL_CALLS = """
     print(torch.load("from_cuda.pt").device, torch.initial_seed(), torch.cuda.max_memory_allocated())
 
     HELPER
+    import pickle
+    assert pickle.loads(pickle.dumps(helper.tensor_type("LongTensor")))([3]).dtype == torch.int64
     helper._default = lambda: "cuda"
     calls = []
     setattr(torch.cuda, "synchronize", calls.append)

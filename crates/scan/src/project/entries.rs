@@ -15,7 +15,7 @@ use crate::hit::Hit;
 use crate::python::outline::{MAIN, TOP};
 use crate::python::syntax::{after_each, has_word, mentions};
 use crate::rules::device::DEVICE;
-use crate::rules::settings::TRAINER;
+use crate::rules::settings::{GPU_OPTION, TRAINER};
 
 /// Words in the name of a script that applies a trained model.
 const ONLY_APPLY: &[&str] = &["predict", "infer", "demo", "test", "eval", "sample", "export"];
@@ -182,7 +182,9 @@ impl Project {
             let File { path, format, .. } = &self.files[settings];
             let is_near = || is_yaml(path) && is_below(self.files[script].home(), path) && *reads_yaml;
             *format == Format::Config
-                && (hit.is(&DEVICE) || hit.is(&TRAINER))
+                && (hit.is(&DEVICE)
+                    || hit.is(&TRAINER)
+                    || hit.is(&GPU_OPTION) && hit.impact.asks_for_action())
                 && (is_near() || source.as_ref().is_some_and(|it| names_settings(it.code(), path)))
         }
     }

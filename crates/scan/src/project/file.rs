@@ -52,6 +52,10 @@ pub struct File {
     pub includes: Vec<String>,
     /// The single modules that it has installed, outside any package.
     pub installed_modules: Vec<String>,
+    /// The files that it has installed as programs.
+    pub installed_scripts: Vec<String>,
+    /// The modules beside it that Hugging Face loads as remote code.
+    pub remote_modules: Vec<String>,
     /// The commands and plugins that it has installed.
     pub declared: Vec<Declared>,
     /// Of the extensions that it declares.
@@ -84,6 +88,8 @@ impl File {
             choices: Vec::new(),
             includes: Vec::new(),
             installed_modules: Vec::new(),
+            installed_scripts: Vec::new(),
+            remote_modules: Vec::new(),
             declared: Vec::new(),
             build: Build::NeedsCuda,
             is_plugin: false,
@@ -123,7 +129,10 @@ impl File {
         }
         if matches!(files::file_name(&self.path), "setup.py" | "setup.cfg" | "pyproject.toml") {
             self.installed_modules = manifests::listed_modules(&source);
+            self.installed_scripts = manifests::listed_scripts(&source);
             self.declared = declared::read(&source);
+        } else if self.path.ends_with("config.json") {
+            self.remote_modules = manifests::remote_modules(&source);
         }
         if target == Target::Rocm {
             self.named_sources = translation::named_sources(self.format, &source);

@@ -1,8 +1,11 @@
 //! Adjusts the fixes that are right for most projects to what this one does.
 
+use std::collections::BTreeSet;
+
 use portproof_model::scan::FixSafety;
 
 use super::File;
+use super::file::position;
 use super::graph::{Graph, Node};
 use super::imports::WHOLE;
 use super::reach::Ways;
@@ -16,7 +19,10 @@ pub fn adjust(files: &mut [File], graph: &Graph) {
     respect_own_methods(files);
     respect_real_types(files);
     respect_import_order(files);
+    respect_early_variables(files, graph);
     respect_listed_modules(files);
+    respect_listed_scripts(files);
+    respect_remote_code(files, graph);
     respect_settings(files, graph);
     respect_torchscript(files, graph);
 }
@@ -78,6 +84,73 @@ fn respect_import_order(files: &mut [File]) {
     }
 }
 
+/// Holds back the fixes of these hits, and says why.
+fn hold_back_all<'h>(hits: impl Iterator<Item = &'h mut Hit>, is_ruled_out: bool, why: &str) {
+    for hit in hits.filter(|hit| hit.fix.as_ref().is_some_and(Fix::needs_helper)) {
+        hold_back(hit, is_ruled_out);
+        hit.detail.get_or_insert_with(|| why.to_owned());
+    }
+}
+
+/// The files that these blocks lead to.
+fn files_behind(graph: &Graph, roots: &[Node]) -> BTreeSet<usize> {
+    Ways::search(graph, roots, |_| true).nodes().map(|node| graph.file_of(node)).collect()
+}
+
+/// Torch reads variables such as `OMP_NUM_THREADS` as it loads, so the helper must not load it before they are set.
+fn respect_early_variables(files: &mut [File], graph: &Graph) {
+    const WHY: &str = "The fix would import torch before the script has set its environment.";
+    let mut early = Vec::new();
+    for (index, file) in files.iter_mut().enumerate() {
+        let Some(set_at) = file.outline.sets_environment_at else { continue };
+        let imports = graph.edges_from(graph.node(index, TOP)).iter().filter(|edge| edge.at < set_at);
+        early.extend(imports.map(|edge| edge.to()).filter(|&node| graph.file_of(node) != index));
+        let first_late = file.outline.import_sites.iter().find(|&&site| site > set_at);
+        let hits = file.hits.iter_mut().filter(|hit| first_late.is_none_or(|&site| hit.range.start() < site));
+        hold_back_all(hits, false, WHY);
+    }
+    let loaded = files_behind(graph, &early);
+    for index in loaded {
+        if !files[index].outline.traits.uses_torch {
+            hold_back_all(files[index].hits.iter_mut(), false, WHY);
+        }
+    }
+}
+
+/// `setup(scripts=[…])` installs each file by itself.
+fn respect_listed_scripts(files: &mut [File]) {
+    let listed = |file: &File| -> Vec<String> {
+        file.installed_scripts.iter().map(|it| join(parent(&file.path), it)).collect()
+    };
+    let scripts: Vec<String> = files.iter().flat_map(listed).collect();
+    let is_alone = |file: &&mut File| {
+        scripts.contains(&file.path) && !scripts.contains(&join(parent(&file.path), &format!("{HELPER}.py")))
+    };
+    let hits = files.iter_mut().filter(is_alone).flat_map(|file| &mut file.hits);
+    hold_back_all(hits, false, &format!("With the fix, add the `{HELPER}.py` beside it to `scripts`."));
+}
+
+/// Hugging Face copies the modules that `auto_map` names into a cache, with only their relative imports.
+fn respect_remote_code(files: &mut [File], graph: &Graph) {
+    let maps = files.iter().filter(|file| !file.remote_modules.is_empty());
+    let mut copied = BTreeSet::new();
+    for map in maps {
+        let folder = parent(&map.path);
+        let named = map
+            .remote_modules
+            .iter()
+            .filter_map(|it| position(files, &join(folder, &format!("{it}.py"))).ok());
+        let roots: Vec<Node> =
+            named.flat_map(|file| [TOP, WHOLE].map(|block| graph.node(file, block))).collect();
+        copied
+            .extend(files_behind(graph, &roots).into_iter().filter(|&it| parent(&files[it].path) == folder));
+    }
+    for index in copied {
+        let why = "Hugging Face loads this file apart from the project, so take the device from the model.";
+        hold_back_all(files[index].hits.iter_mut(), true, why);
+    }
+}
+
 /// A project that installs single modules by name would leave the helper behind.
 fn respect_listed_modules(files: &mut [File]) {
     let lists: Vec<(String, Vec<String>)> = files
@@ -90,12 +163,8 @@ fn respect_listed_modules(files: &mut [File]) {
             modules.iter().any(|it| it == file.stem())
                 && [folder.clone(), join(folder, "src")].iter().any(|it| it == parent(&file.path))
         };
-        for hit in
-            files.iter_mut().filter(is_listed).flat_map(|file| &mut file.hits).filter(|hit| hit.fix.is_some())
-        {
-            hold_back(hit, false);
-            hit.detail.get_or_insert_with(|| format!("With the fix, add `{HELPER}` to `py-modules`."));
-        }
+        let hits = files.iter_mut().filter(is_listed).flat_map(|file| &mut file.hits);
+        hold_back_all(hits, false, &format!("With the fix, add `{HELPER}` to `py-modules`."));
     }
 }
 

@@ -29,7 +29,7 @@ impl Project {
             let hit = &mut self.files[file].hits[number];
             hit.impact = Impact::Note;
             hit.detail =
-                Some("This is only a default, and every call in the project gives a device.".to_owned());
+                Some("This is only a default, and every call in the project gives its own.".to_owned());
         }
     }
 

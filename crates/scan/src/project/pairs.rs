@@ -30,6 +30,8 @@ impl Project {
                         hit.detail =
                             Some(format!("The data set in {} hands this out as float64.", paths[source]));
                     }
+                    // It may be a parameter's default.
+                    (When::Beside(Fact::TrustedSwitch(..)), Some(_)) => hit.when = When::DefaultIsTaken,
                     (When::NoteUnless(_), None) => hit.impact = Impact::Note,
                     (When::Beside(_), None) => return false,
                     _ => {}
@@ -83,8 +85,9 @@ impl Project {
                     state => state == State::Runs,
                 })
                 .collect();
-            let open = waiting.iter().filter(|(_, node, wanted)| {
-                reach.of(*node) != State::Unreached
+            let may_load = self.device_settings_of(start, &reach);
+            let open = waiting.iter().filter(|((file, number), node, wanted)| {
+                (reach.of(*node) != State::Unreached || may_load(*file, &self.files[*file].hits[*number]))
                     && present.iter().all(|(_, fact)| Some(*fact) != wanted.undone_by())
             });
             let source = |wanted| present.iter().find(|(_, fact)| fact.meets(wanted)).map(|(node, _)| *node);

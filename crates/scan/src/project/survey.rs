@@ -12,7 +12,7 @@ use super::{Placed, Project};
 use crate::hit::{Hit, Tie, When};
 use crate::python::guards::Opening;
 use crate::rules::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE};
-use crate::rules::{api, device, tensor_types, transfers};
+use crate::rules::{api, device, settings, tensor_types, transfers};
 
 /// Functions that only hand their parameter on, between a call and the one that moves it.
 const MOST_WRAPPERS: usize = 2;
@@ -56,8 +56,9 @@ fn is_skipped_move(placed: &Placed) -> bool {
     is_move(placed.hit) && placed.impact == Impact::Guarded
 }
 
+/// A switch that is on needs no fix of its own: it is mended with the moves behind it.
 pub fn is_blocker(hit: &Hit) -> bool {
-    hit.impact == Impact::Blocks && hit.fix.is_none()
+    hit.impact == Impact::Blocks && hit.fix.is_none() && !hit.is(&settings::GPU_OPTION)
 }
 
 /// `placed` and `starts` are sorted.

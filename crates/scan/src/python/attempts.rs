@@ -159,7 +159,14 @@ impl<'a> Reader<'a> {
             return Gate::Always;
         }
         let broad = catching(&["Exception", "RuntimeError", "OSError", "AssertionError", "AttributeError"]);
-        let catches_import = broad.is_some() || catching(&["ImportError", "ModuleNotFoundError"]).is_some();
+        // A build without CUDA fails with other errors than an import.
+        let fails_in_build = |it: &Stmt| self.builds_extension(it) && self.text(it).contains(".cu");
+        let imports_package =
+            |it: &Stmt| holds_import(it) && !mentions(self.text(it), &["torch", "import os"]);
+        let only_builds =
+            attempt.body.iter().any(fails_in_build) && !attempt.body.iter().any(imports_package);
+        let catches_import =
+            broad.is_some() || !only_builds && catching(&["ImportError", "ModuleNotFoundError"]).is_some();
         let code = self.text(attempt);
         let of_missing_tool = || {
             let error = if code.contains("shell=True") { "CalledProcessError" } else { "FileNotFoundError" };

@@ -166,6 +166,7 @@ impl<'a> Reader<'a> {
         let defaults =
             function.parameters.iter_non_variadic_params().filter_map(|with| with.default.as_deref());
         defaults.for_each(|default| self.visit_expr(default));
+        rules::switches::parameters(self, function);
         let annotations = function.parameters.iter().filter_map(|parameter| parameter.annotation());
         annotations.for_each(|annotation| rules::device_names::annotation(self, annotation));
         let outer = self.function.replace(function);

@@ -1,7 +1,7 @@
 //! Walks expressions: shows each to the rules, and records what it refers to.
 
-use ruff_python_ast::visitor::walk_expr;
-use ruff_python_ast::{Expr, ExprBoolOp, ExprCall};
+use ruff_python_ast::visitor::{Visitor, walk_expr};
+use ruff_python_ast::{Comprehension, Expr, ExprBoolOp, ExprCall};
 use ruff_text_size::Ranged;
 
 use super::Reader;
@@ -10,7 +10,8 @@ use super::lookups::is_partial;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Gate, Usage};
 use super::slot::Slot;
-use super::syntax::{elements, is_dotted_name, last_name, leading_text, method, root, string};
+use super::syntax::{elements, is_dotted_name, last_name, leading_text, mentions, method, root, string};
+use super::truth::Truth;
 use super::value::Value;
 use crate::formula::Scalar;
 use crate::{rules, tables};
@@ -49,10 +50,34 @@ impl<'a> Reader<'a> {
             let parameters = expr.as_lambda_expr().and_then(|it| it.parameters.as_deref());
             parameters.into_iter().flatten().for_each(|it| self.note_hidden(it.name()));
         }
-        self.beneath(expr, |reader| walk_expr(reader, expr));
+        let outer = self.block;
+        if let Some(part) = self.empty_loop_in(expr) {
+            self.beneath(expr, |reader| reader.visit_expr(&part.iter));
+            self.block = self.behind(Gate::Skipped);
+            let element =
+                expr.as_list_comp_expr().map(|it| &*it.elt).or(expr.as_generator_expr().map(|it| &*it.elt));
+            self.beneath(expr, |reader| {
+                [Some(&part.target), element].into_iter().flatten().for_each(|it| reader.visit_expr(it))
+            });
+            self.block = outer;
+        } else {
+            self.beneath(expr, |reader| walk_expr(reader, expr));
+        }
         if has_scope {
             self.names.leave();
         }
+    }
+
+    /// The loop of `[describe(i) for i in range(torch.cuda.device_count())]`, which has nothing to go through.
+    fn empty_loop_in(&self, expr: &'a Expr) -> Option<&'a Comprehension> {
+        let parts = expr
+            .as_list_comp_expr()
+            .map(|it| &it.generators)
+            .or(expr.as_generator_expr().map(|it| &it.generators))?;
+        let [part] = &parts[..] else { return None };
+        let count = rules::counts::gone_through(self, &part.iter).filter(|_| part.ifs.is_empty())?;
+        let is_asked_here = count.is_call_expr() && self.truth(count) == Truth::No;
+        (is_asked_here && !mentions(self.text(expr), &["process(", ".cuda(", ".to("])).then_some(part)
     }
 
     fn call(&mut self, expr: &'a Expr, call: &'a ExprCall) {

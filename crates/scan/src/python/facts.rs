@@ -28,6 +28,8 @@ pub enum Asked {
     False,
     /// That it holds the number of a device, of which 0 is one.
     Number,
+    /// That it holds a number above 0.
+    Count,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -236,6 +236,8 @@ pub struct Outline {
     pub guards: Vec<(BlockId, Opening)>,
     pub facts: Vec<(BlockId, Fact)>,
     pub dormant: Vec<Dormant>,
+    /// Where it last sets an environment variable before it imports torch.
+    pub sets_environment_at: Option<TextSize>,
     /// Its own constants that get a second value, and the attributes in capitals that it assigns.
     pub changed_constants: Vec<Word>,
     /// The modules, by their last word, in which it may change any name.

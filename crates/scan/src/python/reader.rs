@@ -15,7 +15,7 @@ use super::outline::{Block, BlockId, Export, Gate, Link, Outline, Reference, TOP
 use super::truth::Truth;
 use super::value::Value;
 use crate::formula::Scalar;
-use crate::hit::Hit;
+use crate::hit::{Edit, Hit};
 use crate::patch::helper_function;
 use crate::rules::{self, tensor_types::NamedType};
 
@@ -219,6 +219,8 @@ impl<'a> Reader<'a> {
         if self.function.is_some_and(|function| self.is_scripted(function)) {
             hit.fix = None;
         }
+        let drops_comment = |edit: &Edit| self.text(edit.range).contains('#') && !edit.text.contains('#');
+        hit.fix = hit.fix.filter(|fix| !fix.edits.iter().any(drops_comment));
         self.hits.extend(hit.on(self.target));
     }
 

@@ -62,6 +62,13 @@ impl<'a> Reader<'a> {
                 rules::batches::sample(self, parts.unwrap_or_default());
                 walk_stmt(self, statement);
             }
+            Stmt::AugAssign(change)
+                if let Expr::Name(list) = &*change.target
+                    && change.value.is_list_expr() =>
+            {
+                rules::manifests::requirement_list(self, &list.id, &change.value);
+                walk_stmt(self, statement);
+            }
             // A getter's result is used by its callers.
             Stmt::Return(_) if self.result_given_by(statement).is_some() => {}
             Stmt::Expr(work) => {
@@ -84,11 +91,10 @@ impl<'a> Reader<'a> {
 
     /// A loop over the GPUs has nothing to go through.
     fn loop_body(&mut self, repeat: &'a StmtFor) {
-        let range = repeat.iter.as_call_expr().filter(|call| last_name(&call.func) == Some("range"));
-        let count = range.and_then(|call| call.arguments.args.last()).filter(|it| self.counts_gpus(it));
+        let count = rules::counts::gone_through(self, &repeat.iter);
         let is_empty = count.is_some_and(|it| self.truth(it) == Truth::No);
         if let Some(count) = count.filter(|_| self.text(repeat).contains("Process(")) {
-            rules::api::workers(self, count);
+            rules::counts::workers(self, count);
         }
         let only_describes = || !mentions(self.text(repeat), &["process(", ".cuda(", ".to(", "append("]);
         let block = self.behind(if is_empty && only_describes() { Gate::Skipped } else { Gate::Always });

@@ -4,6 +4,7 @@ use portproof_model::Target;
 use ruff_python_ast::{BoolOp, CmpOp, Expr, ExprCall, ExprCompare, Stmt, UnaryOp};
 
 use super::Reader;
+use super::guards::is_probe;
 use super::syntax::{boolean, device_kind, elements, integer, is_off, last_name, mentions, method, string};
 use super::value::Value;
 use crate::patch::helper_function;
@@ -64,7 +65,10 @@ impl Reader<'_> {
             }
             Expr::Compare(comparison) => self.comparison_truth(comparison),
             Expr::Call(call) => self.call_truth(call),
-            Expr::Named(kept) if kept.value.is_call_expr() && self.value(&kept.value) == Value::CudaProbe => {
+            Expr::Named(kept)
+                if let Expr::Call(call) = &*kept.value
+                    && self.names.qualified(&call.func).is_some_and(|it| is_probe(&it)) =>
+            {
                 self.truth(&kept.value)
             }
             Expr::Name(_) | Expr::Attribute(_) | Expr::Subscript(_) => self.name_truth(test),

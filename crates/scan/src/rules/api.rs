@@ -4,12 +4,13 @@ use portproof_model::Target;
 use portproof_model::scan::FindingKind::CudaApi;
 use portproof_model::scan::FixSafety::{NeedsReview, Safe};
 use portproof_model::scan::Impact::{Blocks, ChangesResults, Guarded, Note};
-use ruff_python_ast::{Expr, ExprBinOp, ExprCall, Stmt};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::edits::{as_function, from_method_name};
 use super::{
-    Impacts, Rule, distributed, fallbacks, kernels, precision, python, renames, tensor_types, versions,
+    Impacts, Rule, counts, distributed, fallbacks, kernels, precision, python, renames, tensor_types,
+    versions,
 };
 use crate::hit::{Edit, Hit, Tie};
 use crate::patch::HELPER;
@@ -17,9 +18,7 @@ use crate::python::Reader;
 use crate::python::guards::{is_about_tensor, is_probe};
 use crate::python::outline::TOP;
 use crate::python::slot::Slot;
-use crate::python::syntax::{
-    after_each, integer, is_assigned, is_off, keyword, last_name, mentions, method, root, string,
-};
+use crate::python::syntax::{is_assigned, is_off, keyword, mentions, method, root, string};
 use crate::tables::{self, Api};
 
 pub const RULES: &[&Rule] = &[&TEST, &SYNCHRONIZE, &SEED, &MEMORY, &STREAM, &GRAPH, &QUERY, &FLAG, &OTHER];
@@ -87,7 +86,7 @@ pub const GRAPH: Rule = Rule {
     example: python("graph = torch.cuda.CUDAGraph()", "output = model(batch)"),
 };
 
-const QUERY: Rule = Rule {
+pub const QUERY: Rule = Rule {
     code: "cuda-query",
     title: "Selects or describes a CUDA device",
     kind: CudaApi,
@@ -107,7 +106,7 @@ const FLAG: Rule = Rule {
     example: python("torch.backends.cudnn.deterministic = True", "torch.use_deterministic_algorithms(True)"),
 };
 
-const OTHER: Rule = Rule {
+pub const OTHER: Rule = Rule {
     code: "cuda-api",
     title: "Other CUDA call",
     kind: CudaApi,
@@ -166,7 +165,12 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         let is_amp = hit.is(&precision::AUTOCAST) && precision::is_disabled(call);
         is_amp || hit.is(&precision::TF32) && call.arguments.args.first().and_then(string) == Some("highest")
     });
-    hit = hit.note_if(is_switched_off);
+    // In a table with an entry for each kind of device.
+    let is_one_of_several = matches!((slot, reader.parents.last()), (Slot::Named("cuda"), Some(Expr::Dict(table))) if table.len() > 1);
+    hit = hit.note_if(is_switched_off || is_one_of_several);
+    if name == "torch.cuda.memory_stats" && matches!(reader.parents[..], [.., Expr::Subscript(_), _]) {
+        hit = hit.impact(Blocks).reason("Without CUDA the result is empty, so it has no such key.");
+    }
     if let Some(call) = call.filter(|_| hit.is(&distributed::COLLECTIVE)) {
         hit = distributed::collective(reader, hit, call, name);
     }
@@ -174,14 +178,14 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     {
         hit = Hit::new(&OTHER, expr).detail("It rules out every attention kernel that the CPU has.");
     }
-    if name == "torch.cuda.device_count" && is_a_bound(reader) {
+    if name == "torch.cuda.device_count" && counts::is_a_bound(reader) {
         hit = Hit::new(&QUERY, expr)
             .impact(ChangesResults)
             .detail("The count is 0 here, so the CPU is chosen.");
         return reader.report(hit.fix(NeedsReview, [Edit::replace(expr, format!("{HELPER}.device_count"))]));
     }
     if let Some(call) =
-        call.filter(|call| name == "torch.cuda.device_count" && counts_processes(reader, call))
+        call.filter(|call| name == "torch.cuda.device_count" && counts::counts_processes(reader, call))
     {
         let hit = Hit::new(&QUERY, call)
             .impact(ChangesResults)
@@ -190,8 +194,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     }
     let is_decorator = reader.parents.is_empty() && reader.statement.is_some_and(Stmt::is_function_def_stmt);
     // Off CUDA the helper gives a device's name, and no number.
-    let needs_number = name.ends_with(".current_device")
-        && matches!(reader.parents[..], [.., Expr::BinOp(_), _] | [.., Expr::BinOp(_), Expr::Tuple(_), _]);
+    let needs_number = name.ends_with(".current_device") && counts::is_used_as_number(reader);
     let has_fix = (matches!(slot, Slot::Called(_) | Slot::Named(_)) || is_decorator)
         && !needs_number
         && (!hit.is(&STREAM)
@@ -279,63 +282,6 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                 .fix(Safe, as_function(reader.code(), call, "record_stream")),
         );
     }
-}
-
-/// `args.nprocs = torch.cuda.device_count()`, in a file that never tests that number.
-fn counts_processes(reader: &Reader, count: &ExprCall) -> bool {
-    let name = reader.assignment_of(count).and_then(|it| last_name(&it.targets[0]));
-    name.filter(|it| matches!(*it, "nprocs" | "world_size") && !reader.current().is_conditional).is_some_and(
-        |name| {
-            let is_used = ["range(", "/ ", "/= ", "nprocs=", ", args.", ", "]
-                .iter()
-                .any(|before| reader.code().contains(&format!("{before}{name}")));
-            is_used
-                && !reader.code().contains(&format!("max(1, {name}"))
-                && !reader.code().contains(&format!("max({name}"))
-                && !after_each(reader.code(), name).any(|rest| {
-                    [">", "<", "==", "!=", ":"].iter().any(|it| rest.trim_start().starts_with(it))
-                })
-        },
-    )
-}
-
-/// `if torch.cuda.device_count() > index:` in front of a CUDA device.
-fn is_a_bound(reader: &Reader) -> bool {
-    let ([Expr::Compare(test), _], Some(Stmt::If(branch))) = (&reader.parents[..], reader.statement) else {
-        return false;
-    };
-    let names_device = |statement: &Stmt| reader.text(statement).contains("cuda:");
-    !test.comparators.iter().chain([&*test.left]).any(|side| integer(side).is_some())
-        && branch.body.iter().any(names_device)
-}
-
-/// Without CUDA the count of GPUs is 0, which empties a batch or ends in a division by zero.
-pub fn arithmetic(reader: &mut Reader, operation: &ExprBinOp) {
-    let divides = operation.op.is_mod() || operation.op.is_div() || operation.op.is_floor_div();
-    let hit = match () {
-        () if divides && !operation.left.is_string_literal_expr() && reader.counts_gpus(&operation.right) => {
-            Hit::new(&QUERY, operation).detail("The count is 0 here, and the code divides by it.")
-        }
-        () if operation.op.is_mult()
-            && [&operation.left, &operation.right].iter().any(|it| reader.counts_gpus(it)) =>
-        {
-            Hit::new(&QUERY, operation)
-                .impact(ChangesResults)
-                .detail("The count is 0 here, and the code multiplies by it.")
-        }
-        () => return,
-    };
-    reader.report(hit.remedy("Use `max(1, count)`."));
-}
-
-/// One worker for each GPU makes none.
-pub fn workers(reader: &mut Reader, count: &Expr) {
-    let hit =
-        Hit::new(&QUERY, count).detail("The count is 0 here, so no process is started and nothing is done.");
-    reader.report_if(
-        reader.counts_gpus(count),
-        hit.remedy("Use `max(1, count)`, or call the function directly."),
-    );
 }
 
 pub fn import(reader: &mut Reader, path: &str, range: TextRange) {

@@ -7,9 +7,10 @@ use portproof_model::scan::Impact::Note;
 use regex::Regex;
 use ruff_text_size::TextRange;
 
-use super::settings::setting;
-use super::{dependencies, device, distributed, system};
+use super::settings::{GPU_OPTION, setting};
+use super::{dependencies, device, distributed, switches, system};
 use crate::files::{Source, indentation};
+use crate::formula::Scalar;
 use crate::hit::{Hit, Tie};
 use crate::python::syntax::mentions;
 use crate::tables;
@@ -100,7 +101,7 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
         let (key, value) =
             PAIR.captures(line).map(|pair| (pair[1].to_ascii_lowercase(), pair[2].to_owned()))?;
         match (key.as_str(), value.split(':').next()?) {
-            (_, "cuda") if key.contains("device") || matches!(key.as_str(), "cuda" | "gpu") => {
+            (_, "cuda") if key.contains("device") || matches!(key.as_str(), "cuda" | "gpu" | "dev") => {
                 Some(device::in_settings(range, target))
             }
             ("_target_", name) if let Some(package) = tables::package_of_module(name) => {
@@ -162,7 +163,13 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
         for entry in entries(line) {
             let for_trainer = sections.is_for_trainer(line, entry)
                 || is_all_for_trainer && (!accelerators.is_empty() || !entry.contains("num_nodes"));
-            hits.extend(check(range, entry, for_trainer));
+            let hit = check(range, entry, for_trainer);
+            if let Some(pair) =
+                hit.as_ref().filter(|it| it.is(&GPU_OPTION)).and_then(|_| PAIR.captures(entry))
+            {
+                hits.extend(switches::hits(range, &pair[1], &Scalar::parse(&pair[2])));
+            }
+            hits.extend(hit);
         }
     }
     hits

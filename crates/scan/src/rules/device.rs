@@ -173,6 +173,8 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
     let hit = Hit::new(&DEVICE, whole);
     let mut hit = if is_foreign {
         hit.remedy("This library has devices of its own. Name one that it knows, such as `cpu`.")
+    } else if slot.callee() == Some("DEFINE_enum") {
+        hit.remedy("Add the device to the flag's values, which even its default must be among.")
     } else if let Some(joined) = numbered.and_then(|call| joined_with_index(reader, expr, call)) {
         hit.fix(Safe, joined)
     } else {

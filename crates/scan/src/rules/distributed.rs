@@ -172,7 +172,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             call.arguments
                 .find_argument_value("nprocs", 2)
                 .into_iter()
-                .for_each(|count| super::api::workers(reader, count));
+                .for_each(|count| super::counts::workers(reader, count));
             reader.report(Hit::new(&COLLECTIVE, call).detail("This usually starts one process for each GPU."))
         }
         Some("init_process_group" | "init_device_mesh") => {

@@ -200,7 +200,9 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) -> bool {
         let hit = hit.detail("Every other device is taken for the CPU here.");
         reader.report(hit.remedy("Use the device's own type."));
     } else if reader.value(&choice.test) == Value::CudaProbe {
-        let is_bare = literal(skipped) == Some("cuda") && taken.is_string_literal_expr();
+        let is_bare = literal(skipped) == Some("cuda")
+            && taken.is_string_literal_expr()
+            && !reader.text(choice).contains('#');
         let edits = if is_bare {
             vec![Edit::replace(choice, best())]
         } else {

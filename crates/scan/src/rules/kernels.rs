@@ -13,7 +13,7 @@ use super::{Example, Impacts, Rule, python, translation};
 use crate::hit::{Hit, Tie, When};
 use crate::python::Reader;
 use crate::python::outline::Usage;
-use crate::python::syntax::{keyword, last_name, mentions, root, string};
+use crate::python::syntax::{elements, keyword, last_name, mentions, root, string};
 use crate::python::value::Value;
 
 pub const RULES: &[&Rule] = &[
@@ -126,6 +126,10 @@ pub fn definition(reader: &mut Reader, function: &StmtFunctionDef) -> bool {
         let rule = match reader.names.qualified(called).as_deref() {
             Some("triton.jit") => &TRITON,
             Some("numba.cuda.jit" | "cupyx.jit.rawkernel") => &PYTHON_KERNEL,
+            Some("torch.library.custom_op") => {
+                custom_operator(reader, &decorator.expression);
+                continue;
+            }
             // Warp compiles these for whichever device they are launched on.
             Some("warp.kernel" | "warp.func") => return true,
             _ => continue,
@@ -139,6 +143,17 @@ pub fn definition(reader: &mut Reader, function: &StmtFunctionDef) -> bool {
         return true;
     }
     false
+}
+
+/// `custom_op(…, device_types="cuda")`, with no kernel for other devices in the file.
+fn custom_operator(reader: &mut Reader, decorator: &Expr) {
+    let Some(kinds) = decorator.as_call_expr().and_then(|it| keyword(it, "device_types")) else { return };
+    let named = elements(kinds).unwrap_or(std::slice::from_ref(kinds));
+    let is_for_cuda = !named.is_empty() && named.iter().all(|it| string(it) == Some("cuda"));
+    let hit =
+        Hit::new(&super::device::DEVICE, kinds).reason("The operator can be called only with CUDA tensors.");
+    let hit = hit.remedy("If its code suits any device, leave out `device_types`. Otherwise add a kernel with `register_kernel`.");
+    reader.report_if(is_for_cuda && !reader.code().contains("register_kernel"), hit);
 }
 
 /// PTX gives each instruction a type, as in `tanh.approx.f32`, where AMD's assembly has `v_exp_f32`.

@@ -2,7 +2,7 @@
 
 use portproof_model::Target;
 use portproof_model::scan::Impact::Guarded;
-use ruff_python_ast::{Expr, ExprCall};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -11,7 +11,7 @@ use super::dependencies::{CUDA_BUILD, PLATFORM, excludes, optional, requirement}
 use crate::files::Source;
 use crate::hit::Hit;
 use crate::python::Reader;
-use crate::python::syntax::{elements, keyword, mentions, string};
+use crate::python::syntax::{elements, keyword, mentions, method, string};
 
 fn without_comment(line: &str) -> &str {
     if line.trim_start().starts_with('#') { "" } else { line.split(" #").next().unwrap_or(line).trim() }
@@ -72,6 +72,9 @@ pub fn setup_config(source: &Source, target: Target) -> Vec<Hit> {
 }
 
 pub fn setup_call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    if let (Some((Expr::Name(list), "append" | "extend")), [added]) = (method(call), &*call.arguments.args) {
+        return requirement_list(reader, &list.id, added);
+    }
     if name != "setuptools.setup" && name != "distutils.core.setup" {
         return;
     }
@@ -87,17 +90,23 @@ pub fn setup_call(reader: &mut Reader, call: &ExprCall, name: &str) {
 
 /// `REQUIRED = ["triton"]`, which a setup script passes on by name.
 pub fn requirement_list(reader: &mut Reader, name: &str, value: &Expr) {
-    let Some(items) = elements(value).filter(|_| mentions(name, &["req", "deps", "dependencies"])) else {
+    let is_added = matches!(reader.statement, Some(Stmt::Expr(_) | Stmt::AugAssign(_)));
+    let items = elements(value).or(is_added.then_some(std::slice::from_ref(value)));
+    let Some(items) = items.filter(|_| mentions(name, &["req", "deps", "dependencies"])) else {
         return;
     };
     if reader.code().contains("setup(") {
         for item in items {
             if let Some(hit) = string(item).and_then(|text| requirement(text, item.range(), reader.target)) {
-                reader.report(if mentions(name, &["extra", "dev", "test", "optional"]) {
-                    optional(hit)
-                } else {
-                    hit
-                });
+                reader.report(
+                    if mentions(name, &["extra", "dev", "test", "optional"])
+                        || is_added && reader.current().is_conditional
+                    {
+                        optional(hit)
+                    } else {
+                        hit
+                    },
+                );
             }
         }
     }
@@ -246,11 +255,13 @@ fn is_only_an_extra(packages: &[&DeValue], name: &str) -> bool {
     needs.any(|need| field(need.get_ref(), "name") == Some(name))
 }
 
-/// The names in `py_modules`, as a list in brackets or, in setup.cfg, as indented lines.
-pub fn listed_modules(source: &Source) -> Vec<String> {
-    let rest = ["py_modules", "py-modules"]
-        .iter()
-        .find_map(|key| source.text.split_once(key)?.1.trim_start().strip_prefix('='));
+/// The entries under one of these keys, as a list in brackets or, in setup.cfg, as indented lines.
+fn listed_under<'s>(source: &'s Source, keys: &[&str]) -> impl Iterator<Item = &'s str> + use<'s> {
+    let is_key = |&(at, _): &(usize, _)| {
+        !source.text[..at].ends_with(|c: char| c == '_' || c == '-' || c.is_alphanumeric())
+    };
+    let mut places = keys.iter().flat_map(|key| source.text.match_indices(key).filter(is_key));
+    let rest = places.find_map(|(at, key)| source.text[at + key.len()..].trim_start().strip_prefix('='));
     let rest = rest.unwrap_or_default();
     let list = match rest.trim_start().strip_prefix('[') {
         Some(bracketed) => bracketed.split(']').next().into_iter().collect(),
@@ -261,5 +272,23 @@ pub fn listed_modules(source: &Source) -> Vec<String> {
             .map(|it| it.1)
             .collect::<Vec<_>>(),
     };
-    list.into_iter().flat_map(crate::python::syntax::words).map(str::to_owned).collect()
+    list.into_iter()
+}
+
+pub fn listed_modules(source: &Source) -> Vec<String> {
+    let lines = listed_under(source, &["py_modules", "py-modules"]);
+    lines.flat_map(crate::python::syntax::words).map(str::to_owned).collect()
+}
+
+pub fn listed_scripts(source: &Source) -> Vec<String> {
+    let parts = listed_under(source, &["scripts", "script-files"]).flat_map(|it| it.split([',', '"', '\'']));
+    parts.map(|it| it.trim().trim_start_matches("./").to_owned()).filter(|it| !it.is_empty()).collect()
+}
+
+/// The `modeling_x` of `"auto_map": {"AutoModel": "modeling_x.Net"}`.
+pub fn remote_modules(source: &Source) -> Vec<String> {
+    let map = source.text.split_once("\"auto_map\"").and_then(|(_, rest)| rest.split('}').next());
+    let names = map.unwrap_or_default().split('"').filter_map(|it| it.split_once('.'));
+    // A name may start with the repository that the file is published in.
+    names.filter_map(|(module, _)| module.rsplit("--").next()).map(str::to_owned).collect()
 }

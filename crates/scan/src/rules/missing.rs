@@ -8,10 +8,11 @@ use ruff_text_size::Ranged;
 
 use super::edits::from_method_name;
 use super::loading::is_made_an_array;
-use super::{Impacts, Rule, python};
+use super::{Impacts, Rule, api, python};
 use crate::coverage::{self, Operator};
 use crate::hit::{Hit, When};
 use crate::python::Reader;
+use crate::python::facts::Fact;
 use crate::python::syntax::{elements, has_word, integer, is_off, keyword, last_name, method};
 
 pub const MISSING: Rule = Rule {
@@ -25,6 +26,9 @@ pub const MISSING: Rule = Rule {
 };
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    if name == "torch.nn.attention.flex_attention.flex_attention" {
+        return flex_attention(reader, call);
+    }
     if reader.target != Target::Mps {
         return;
     }
@@ -71,6 +75,19 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     reader.report(hit);
 }
 
+/// Its `_validate_device` refuses inputs with a gradient on MPS and the CPU.
+fn flex_attention(reader: &mut Reader, call: &ExprCall) {
+    let hit = Hit::new(&api::OTHER, &*call.func).when(When::NoteUnless(Fact::Trains));
+    let hit = hit.reason("FlexAttention has no backward pass on this device.");
+    let hit = hit.remedy("For training, use `scaled_dot_product_attention` with a mask.");
+    let is_a_choice = reader.current().is_conditional;
+    reader.report_if(reader.target != Target::Xpu, hit.note_if(is_a_choice || !needs_gradient(reader)));
+}
+
+fn needs_gradient(reader: &Reader) -> bool {
+    !["no_grad", "inference_mode"].iter().any(|it| reader.code_around().contains(it))
+}
+
 fn otherwise() -> String {
     MISSING.remedy.replacen("Do", "Or do", 1)
 }
@@ -91,10 +108,9 @@ fn runs_operator(reader: &Reader, call: &ExprCall, row: &Operator) -> bool {
     let size = keyword(call, "output_size").or(call.arguments.args.last());
     let is_plain_mean = row.operator.as_deref() == Some("_adaptive_avg_pool3d")
         && size.is_some_and(|it| is_one(it) || elements(it).is_some_and(|sizes| sizes.iter().all(is_one)));
-    let needs_gradient = || !["no_grad", "inference_mode"].iter().any(|it| reader.code_around().contains(it));
     !is_plain_mean
         && row.keyword.as_ref().is_none_or(|name| keyword(call, name).is_some_and(|it| !is_off(it)))
-        && (!row.gradient || needs_gradient())
+        && (!row.gradient || needs_gradient(reader))
 }
 
 /// Helpers and augmentations mostly work on data, which has no gradient.

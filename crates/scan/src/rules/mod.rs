@@ -3,6 +3,7 @@
 pub mod api;
 pub mod batches;
 pub mod configs;
+pub mod counts;
 mod cpu_kernels;
 pub mod dependencies;
 pub mod device;
@@ -150,6 +151,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     float64::call(reader, call, name);
     missing::call(reader, call, name);
     settings::call(reader, call);
+    switches::by_position(reader, call);
     libraries::call(reader, call, name);
     distributed::call(reader, call, name);
     unmoved_model::call(reader, call, name);
@@ -219,7 +221,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
 pub fn expression(reader: &mut Reader, expr: &Expr) {
     match expr {
         Expr::Attribute(_) => api::attribute(reader, expr),
-        Expr::BinOp(operation) => api::arithmetic(reader, operation),
+        Expr::BinOp(operation) => counts::arithmetic(reader, operation),
         Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => {
             device_names::list(reader, expr);
             pickles::checkpoint(reader, expr);
@@ -228,6 +230,7 @@ pub fn expression(reader: &mut Reader, expr: &Expr) {
         Expr::Lambda(_) => workers::lambda(reader, expr),
         Expr::Subscript(item) => {
             system::subscript(reader, item);
+            counts::first_gpu(reader, item);
             old_arguments::subscript(reader, item);
             fallbacks::look_up(reader, item);
             device_names::subscript(reader, item);

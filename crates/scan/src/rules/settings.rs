@@ -6,7 +6,7 @@ use portproof_model::scan::Impact::{Blocks, Note};
 use ruff_python_ast::{Expr, ExprCall, ExprIf};
 use ruff_text_size::{Ranged, TextRange};
 
-use super::{Impacts, Rule, device, edits, precision, python, system};
+use super::{Impacts, Rule, device, edits, precision, python, switches, system};
 use crate::choices::plain_key;
 use crate::hit::{Hit, Tie};
 use crate::python::Reader;
@@ -170,6 +170,7 @@ pub fn entry(reader: &mut Reader, target: &Expr, value: &Expr) {
 pub fn dictionary(reader: &mut Reader, expr: &Expr) {
     for item in expr.as_dict_expr().into_iter().flat_map(|it| &it.items) {
         let key = item.key.as_ref().and_then(literal);
+        key.into_iter().for_each(|key| switches::given(reader, key, &item.value));
         if let Some(key @ ("load_in_4bit" | "load_in_8bit" | "attn_implementation")) = key {
             let value = reader.text(&item.value).trim_matches(['"', '\'']);
             feature(key, value, item.range(), reader.target).into_iter().for_each(|hit| reader.report(hit));
@@ -238,6 +239,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
         else {
             continue;
         };
+        if !for_trainer {
+            switches::passed(reader, key, &keyword.value);
+        }
         if for_trainer && key == "devices" && reader.counts_gpus(&keyword.value) {
             reader.report(Hit::new(&TRAINER, keyword).detail("The count is 0 here."));
         }

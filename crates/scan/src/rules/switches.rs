@@ -1,20 +1,22 @@
-//! An option such as `--cuda` that is on by default, in front of moves that nothing else guards.
+//! A switch such as `--cuda` that is on by default, in front of moves that nothing else guards.
 
 use std::iter::once;
 
 use portproof_model::Target;
 use portproof_model::scan::Impact::Blocks;
-use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprIf, StmtIf, UnaryOp};
+use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprIf, StmtFunctionDef, StmtIf, UnaryOp};
+use ruff_text_size::{Ranged, TextRange};
 
 use super::fallbacks::named_device;
 use super::settings::{GPU_OPTION, is_gpu_option};
 use crate::formula::Scalar;
-use crate::hit::{Hit, When};
+use crate::hit::{Hit, Tie, When};
 use crate::patch::helper_function;
 use crate::python::Reader;
 use crate::python::branches::value_of;
+use crate::python::constants::span;
 use crate::python::facts::{Asked, Fact, Word};
-use crate::python::syntax::{integer, last_name, mentions, method};
+use crate::python::syntax::{has_unpacking, integer, last_name, mentions, method};
 
 fn trusted(option: &str, asked: Asked) -> Fact {
     Fact::TrustedSwitch(Word::of(option), asked)
@@ -26,21 +28,61 @@ fn is_switch(name: &str) -> bool {
         && !name.contains("multi")
 }
 
-pub fn option(reader: &mut Reader, call: &ExprCall, name: &str, default: &Scalar) {
-    if !is_switch(name) {
-        return;
-    }
+/// The ways in which a test finds a switch with this value to be on or off.
+fn answers(value: &Scalar) -> impl Iterator<Item = Asked> + use<> {
     // As text, -1 is parsed into an empty list of GPUs.
-    let by_truth = default
+    let by_truth = value
         .is_on()
-        .filter(|_| *default != Scalar::Text("-1".to_owned()))
+        .filter(|_| *value != Scalar::Text("-1".to_owned()))
         .map(|is_on| if is_on { Asked::True } else { Asked::False });
-    let by_number = matches!(default, Scalar::Number(index) if *index >= 0.0).then_some(Asked::Number);
-    for asked in by_truth.into_iter().chain(by_number) {
-        let hit = Hit::new(&GPU_OPTION, call).impact(Blocks).when(When::Beside(trusted(name, asked)));
-        let hit = hit.detail("Its default leads to CUDA in a script that never asks whether there is a GPU.");
-        reader
-            .report(hit.remedy("For the GPU, make the changes that `portproof fix --review` shows or lists. For the CPU, switch it off, and in patched code set `PORTPROOF_DEVICE=cpu`."));
+    let by_number = matches!(value, Scalar::Number(index) if *index >= 0.0).then_some(Asked::Number);
+    let by_count = matches!(value, Scalar::Number(count) if *count > 0.0).then_some(Asked::Count);
+    by_truth.into_iter().chain(by_number).chain(by_count)
+}
+
+/// A default or a setting, which blocks in a run that takes its word for CUDA.
+pub fn hits(place: TextRange, name: &str, value: &Scalar) -> Vec<Hit> {
+    let hit = |asked| {
+        let hit = Hit::new(&GPU_OPTION, place).impact(Blocks).when(When::Beside(trusted(name, asked)));
+        hit.detail("This value leads to CUDA in a script that never asks whether there is a GPU.")
+            .remedy("For the GPU, make the changes that `portproof fix --review` shows or lists. For the CPU, switch it off, and in patched code set `PORTPROOF_DEVICE=cpu`.")
+    };
+    answers(value).filter(|_| is_switch(name)).map(hit).collect()
+}
+
+pub fn option(reader: &mut Reader, place: impl Ranged, name: &str, default: &Scalar) {
+    hits(place.range(), name, default).into_iter().for_each(|hit| reader.report(hit));
+}
+
+/// A literal that a parameter, a keyword, an entry or a variable outside the functions is given.
+pub fn given(reader: &mut Reader, name: &str, value: &Expr) {
+    let is_literal = value.is_boolean_literal_expr() || value.is_number_literal_expr();
+    if is_literal && !reader.current().is_conditional && is_switch(name) {
+        option(reader, value, name, &Scalar::of(value));
+    }
+}
+
+/// A keyword's value may also be worked out, as in `use_gpu=device.startswith("cuda")`.
+pub fn passed(reader: &mut Reader, name: &str, value: &Expr) {
+    given(reader, name, value);
+    if matches!(value, Expr::Call(_) | Expr::Compare(_) | Expr::BoolOp(_) | Expr::If(_)) && is_switch(name) {
+        reader.note_fact(Fact::GpuIsAskedFor);
+    }
+}
+
+/// `train(3, True)`, for a function of the file.
+pub fn by_position(reader: &mut Reader, call: &ExprCall) {
+    let is_asked = call.arguments.args.iter().any(Expr::is_boolean_literal_expr) && !has_unpacking(call);
+    let called = call.func.as_name_expr().filter(|_| is_asked).and_then(|it| reader.function_named(&it.id));
+    let parameters = called.into_iter().flat_map(|it| it.parameters.iter_non_variadic_params());
+    for (parameter, value) in parameters.skip_while(|it| it.name() == "self").zip(&call.arguments.args) {
+        given(reader, parameter.name(), value);
+    }
+}
+
+pub fn parameters(reader: &mut Reader, function: &StmtFunctionDef) {
+    for parameter in function.parameters.iter_non_variadic_params() {
+        parameter.default().into_iter().for_each(|default| given(reader, parameter.name(), default));
     }
 }
 
@@ -52,6 +94,8 @@ fn asked_by(test: &Expr) -> Option<(&str, Asked)> {
             (Expr::Call(size), [CmpOp::Gt], [least]) if integer(least) == Some(0) => {
                 (size.arguments.args.first().filter(|_| last_name(&size.func) == Some("len"))?, Asked::True)
             }
+            (option, [CmpOp::Gt], [least]) if integer(least) == Some(0) => (option, Asked::Count),
+            (option, [CmpOp::GtE], [least]) if integer(least) == Some(1) => (option, Asked::Count),
             (option, [CmpOp::IsNot], [none]) if none.is_none_literal_expr() => (option, Asked::Number),
             (option, [CmpOp::GtE], [least]) if integer(least) == Some(0) => (option, Asked::Number),
             (option, [CmpOp::Gt | CmpOp::NotEq], [off]) if integer(off) == Some(-1) => {
@@ -61,7 +105,7 @@ fn asked_by(test: &Expr) -> Option<(&str, Asked)> {
         },
         test => (test, Asked::True),
     };
-    option.as_attribute_expr().map(|it| (it.attr.as_str(), asked)).filter(|(name, _)| is_switch(name))
+    last_name(option).filter(|name| is_switch(name)).map(|name| (name, asked))
 }
 
 fn needs_cuda(reader: &Reader, value: &Expr) -> bool {
@@ -81,7 +125,7 @@ fn note_arms<'e>(
     let Some((option, asked)) = asked_by(test) else { return };
     if taken.any(|it| needs_cuda(reader, it)) {
         reader.note_fact(trusted(option, asked));
-    } else if asked != Asked::Number && other.any(|it| needs_cuda(reader, it)) {
+    } else if matches!(asked, Asked::True | Asked::False) && other.any(|it| needs_cuda(reader, it)) {
         reader.note_fact(trusted(option, if asked == Asked::True { Asked::False } else { Asked::True }));
     }
 }
@@ -90,10 +134,24 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     let otherwise = branch.elif_else_clauses.first().filter(|it| it.test.is_none());
     let other = otherwise.into_iter().flat_map(|it| &it.body).filter_map(value_of);
     note_arms(reader, &branch.test, branch.body.iter().filter_map(value_of), other);
+    let arm = span(&branch.body).unwrap_or_default();
+    let mut inside = reader.hits.iter().rev().take_while(|it| it.range.start() >= branch.start());
+    let runs_kernel = inside.any(|it| it.tie == Tie::Required && arm.contains_range(it.range));
+    if let Some((option, asked)) = asked_by(&branch.test).filter(|_| runs_kernel) {
+        reader.note_fact(trusted(option, asked));
+    }
 }
 
 pub fn choice(reader: &mut Reader, choice: &ExprIf) {
     note_arms(reader, &choice.test, once(&*choice.body), once(&*choice.orelse));
+    // `args.gpu if args.gpu >= 0 else "cpu"`: a number finds any GPU, but never the CPU.
+    if let Some((option, Asked::Number)) = asked_by(&choice.test)
+        && last_name(&choice.body) == Some(option)
+        && reader.target == Target::Cpu
+        && matches!(named_device(reader, &choice.orelse), Some((_, "cpu")))
+    {
+        reader.note_fact(trusted(option, Asked::Number));
+    }
 }
 
 pub fn name(reader: &mut Reader, name: &str) {
@@ -108,7 +166,13 @@ pub fn name(reader: &mut Reader, name: &str) {
 
 /// `self.cuda = args.cuda` only hands the option on, and a list is what its text was parsed into.
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
-    if target.as_attribute_expr().is_some_and(|it| is_switch(&it.attr))
+    if let Some(name) = target.as_name_expr().filter(|_| reader.function.is_none()) {
+        // Where the file tests its own constant, the lines behind that test are reported.
+        if is_switch(&name.id) && !reader.code().contains(&format!("if {}", name.id)) {
+            given(reader, &name.id, value);
+        }
+    } else if !target.is_name_expr()
+        && last_name(target).is_some_and(is_switch)
         && !last_name(value).is_some_and(is_switch)
         && !matches!(value, Expr::List(_) | Expr::ListComp(_))
     {

@@ -143,6 +143,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             );
         }
         "os.environ.setdefault" | "os.putenv" => {
+            first.into_iter().for_each(|name| note_early_variable(reader, name));
             let texts =
                 first.and_then(syntax::string).zip(call.arguments.args.get(1).and_then(syntax::string));
             let hit = texts.and_then(|(key, value)| renderer(key, value, call.range()));
@@ -241,12 +242,27 @@ pub fn subscript(reader: &mut Reader, item: &ExprSubscript) {
 
 /// `os.environ["MUJOCO_GL"] = "egl"`.
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
+    if let Some(item) = target.as_subscript_expr().filter(|it| reader.names.is(&it.value, "os.environ")) {
+        note_early_variable(reader, &item.slice);
+    }
     let default = value.as_call_expr().filter(|it| matches!(last_name(&it.func), Some("get" | "getenv")));
     let value = default.and_then(|it| it.arguments.args.get(1)).unwrap_or(value);
     let hit = last_name(target)
         .zip(syntax::string(value))
         .and_then(|(key, value)| renderer(key, value, target.range()));
     hit.into_iter().for_each(|hit| reader.report(hit));
+}
+
+fn note_early_variable(reader: &mut Reader, name: &Expr) {
+    // These are read when the first GPU is started.
+    let is_read_late = matches!(syntax::string(name), Some("CUDA_VISIBLE_DEVICES" | "CUDA_DEVICE_ORDER"));
+    if !is_read_late {
+        let first_import =
+            ["import torch", "from torch"].iter().filter_map(|it| reader.code().find(it)).min();
+        if first_import.is_some_and(|at| at > name.start().to_usize()) {
+            reader.outline.sets_environment_at = reader.outline.sets_environment_at.max(Some(name.start()));
+        }
+    }
 }
 
 pub fn renderer(variable: &str, value: &str, range: TextRange) -> Option<Hit> {

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use portproof_model::Target;
 use portproof_model::scan::FindingKind::Build;
 use portproof_model::scan::Impact::{Blocks, ChangesResults};
 use ruff_python_ast::{CmpOp, Expr, ExprCall};
@@ -70,11 +71,23 @@ const CUDA_VERSION: Rule = Rule {
     ),
 };
 
+/// A sum or an ordering, which `None` cannot be part of.
+fn needs_a_value(user: &Expr) -> bool {
+    match user {
+        Expr::BinOp(operation) => !operation.op.is_mod(),
+        Expr::Compare(test) => {
+            test.ops.iter().any(|op| op.is_lt() || op.is_lt_e() || op.is_gt() || op.is_gt_e())
+        }
+        _ => false,
+    }
+}
+
 pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     let parent = reader.parents.last().copied();
     if let Some(rest) = name.strip_prefix("torch.version.cuda") {
         let is_parsed = parent.is_some_and(|parent| {
             parent.is_subscript_expr()
+                || needs_a_value(parent)
                 || parent
                     .as_call_expr()
                     .is_some_and(|call| matches!(last_name(&call.func), Some("parse" | "Version" | "float")))
@@ -82,6 +95,10 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
         if is_parsed || !rest.is_empty() {
             reader.report(Hit::new(&CUDA_VERSION, expr));
         }
+    } else if name == "torch.backends.cudnn.version" {
+        let is_used = matches!(reader.parents[..], [.., user, Expr::Call(_)] if needs_a_value(user));
+        let hit = Hit::new(&CUDA_VERSION, expr).reason("cuDNN's version is `None` in a build without it.");
+        reader.report_if(is_used && reader.target != Target::Rocm, hit);
     } else if let Some((package, rest)) = name.split_once(".__version__") {
         let is_fragile = match parent {
             // With its last dot, `"1.9."` means one release and no other.

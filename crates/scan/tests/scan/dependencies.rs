@@ -178,3 +178,19 @@ fn each_install_of_a_continued_command_is_read() {
         ["Dockerfile:2 nvidia-dependency", "Dockerfile:3 nvidia-dependency"]
     );
 }
+
+#[test]
+fn a_setup_script_may_add_to_its_list() {
+    crate::check_for(
+        portproof_model::Target::Mps,
+        "setup.py",
+        "from setuptools import setup
+deps = ['torch']
+deps += ['flash-attn>=2']  # -> nvidia-dependency
+deps.append('triton')  # -> nvidia-dependency
+deps.extend(['xformers'])  # -> nvidia-dependency
+if is_wanted:
+    deps.append('apex')
+setup(install_requires=deps)",
+    );
+}

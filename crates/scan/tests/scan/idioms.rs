@@ -370,3 +370,26 @@ fn autocast_under_another_name() {
     check("with precision_scope('cuda'):  # -> cuda-amp\n    sample()");
     crate::patches::check(false, &[("precision_scope('cuda')", "precision_scope(pd.gpu_kind())")]);
 }
+
+#[test]
+fn what_only_a_cuda_build_fills_in_fails_where_it_is_used() {
+    check(
+        "import torch
+print('CUDA ' + torch.version.cuda)  # -> cuda-version
+print('CUDA %s' % torch.version.cuda, torch.backends.cudnn.version())
+is_new = torch.backends.cudnn.version() >= 7603  # -> cuda-version
+peak = torch.cuda.memory_stats()['allocated_bytes.all.peak']  # -> cuda-memory
+log(torch.cuda.memory_stats())
+WAITS = {'cuda': torch.cuda.synchronize, 'cpu': lambda: None}",
+    );
+}
+
+#[test]
+fn a_custom_operator_may_be_for_cuda_alone() {
+    let operator = |kinds| {
+        format!("import torch\n@torch.library.custom_op('a::b', device_types={kinds}\ndef f(x): ...\nf(x)")
+    };
+    check(&operator("'cuda')  # -> cuda-device"));
+    check(&operator("('cuda', 'mps'))"));
+    check(&(operator("'cuda')") + "\nf.register_kernel('mps')(g)"));
+}

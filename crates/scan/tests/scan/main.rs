@@ -3,7 +3,9 @@
 mod bad_input;
 mod batches;
 mod choices;
+mod counts;
 mod declared;
+mod default_switches;
 mod dependencies;
 mod device_names;
 mod entries;
@@ -36,6 +38,7 @@ mod settings;
 mod switches;
 mod targets;
 mod torchscript;
+mod unsafe_fixes;
 mod ways;
 mod widening;
 

@@ -87,3 +87,22 @@ fn what_a_newer_release_has_counts_against_the_pin() {
         "{reason}"
     );
 }
+
+#[test]
+fn flex_attention_trains_neither_on_mps_nor_on_the_cpu() {
+    use portproof_model::Target;
+    let script = |mark, last| {
+        format!(
+            "from torch.nn.attention.flex_attention import flex_attention\ny = flex_attention(q, k, v){mark}\n{last}"
+        )
+    };
+    for (target, mark) in [
+        (Target::Mps, "  # -> cuda-api"),
+        (Target::Cpu, "  # -> cuda-api"),
+        (Target::Xpu, ""),
+        (Target::Rocm, ""),
+    ] {
+        crate::check_for(target, "train.py", &script(mark, "loss(y).backward()"));
+        crate::check_for(target, "train.py", &script("", "print(y)"));
+    }
+}

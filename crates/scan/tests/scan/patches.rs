@@ -294,3 +294,15 @@ fn removed_names_with_an_exact_counterpart_need_no_helper() {
         "from math import inf\nimport torch\nimport portproof_device\nx.to(portproof_device.pick())\n"
     );
 }
+
+#[test]
+fn comments_inside_a_fixed_expression_stay() {
+    let choice = |cpu| {
+        format!(
+            "run(device=(\n    'cuda'  # first\n    if torch.cuda.is_available()  # second\n    else {cpu}\n))"
+        )
+    };
+    check(false, &[(&choice("'cpu'"), &choice("pd.best()"))]);
+    let renamed = "synchronize = (torch.cuda  # third\n    .synchronize)";
+    check(true, &[(renamed, renamed)]);
+}

@@ -84,3 +84,12 @@ fn a_module_compiled_on_first_use_may_be_handed_to_its_caller() {
     assert_eq!(cached("x):\n    global fast"), CudaRequired);
     assert_eq!(cached("fast):"), PortableWithChanges);
 }
+
+#[test]
+fn a_handler_for_imports_does_not_catch_a_failed_build() {
+    let script = "from torch.utils.cpp_extension import load\ntry:\n    ops = load('ops', ['ops.cu'])\n\
+                  except ERROR:\n    ops = None\nif ops is not None:\n    ops.run(x)\nprint(x)";
+    let files = [("train.py", script), ("ops.cu", "__global__ void k() {}")];
+    assert!(crate::needs_cuda_with(&[("ERROR", "ImportError")], &files));
+    assert!(!crate::needs_cuda_with(&[("ERROR", "(ImportError, OSError)")], &files));
+}

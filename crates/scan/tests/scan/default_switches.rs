@@ -1,0 +1,73 @@
+//! A switch for CUDA that is on as the project stands is no guard.
+
+use portproof_model::Target;
+use portproof_model::scan::Route;
+
+use crate::{alarms, scan_entry, scan_for};
+
+/// Line 2 gives the switch its value, for which `ON` stands.
+const SCRIPTS: &[(&str, &str, &str)] = &[
+    ("def train(use_cuda=ON):\n    if use_cuda:\n        net.cuda()\ntrain()", "True", "False"),
+    (
+        "def go(): train(use_cuda=ON)\ndef train(use_cuda):\n    if use_cuda:\n        net.cuda()\ngo()",
+        "True",
+        "False",
+    ),
+    (
+        "def go(): train(3, ON)\ndef train(epochs, cuda):\n    if cuda:\n        net.cuda()\ngo()",
+        "True",
+        "False",
+    ),
+    ("class Config: use_gpu = ON\nif Config().use_gpu:\n    net.cuda()", "True", "False"),
+    ("class Args: cuda: bool = ON\nnet.to('cuda' if Args().cuda else 'cpu')", "True", "False"),
+    ("config = {'use_cuda': ON}\nif config['use_cuda']:\n    net.cuda()", "True", "False"),
+    ("p.add_argument('--ngpu', default=ON)\nif args.ngpu > 0:\n    net.cuda()", "1", "0"),
+    ("p.add_argument('--gpu', default=ON)\nnet.to(args.gpu if args.gpu >= 0 else 'cpu')", "0", "-1"),
+    ("def make(gpu=ON):\n    if gpu is not None:\n        net.cuda(gpu)\nmake()", "0", "None"),
+    (
+        "def f(x, use_cuda=ON):\n    if use_cuda:\n        import cupy\n        cupy.RawKernel(code, 'k')()\nf(x)",
+        "True",
+        "False",
+    ),
+];
+
+#[test]
+fn it_is_reported_wherever_it_gets_its_value() {
+    for (code, on, off) in SCRIPTS {
+        let found = |value, more| {
+            let script = format!("import torch\n{}\n{more}\nprint(1)", code.replace("ON", value));
+            alarms(&scan_for(Target::Cpu, &[("train.py", &script)]))
+        };
+        assert_eq!(found(on, ""), ["train.py:2 gpu-option"], "{code}");
+        assert_eq!(found(off, ""), [""; 0], "{code}");
+        assert_eq!(found(on, "check(torch.cuda.is_available())"), [""; 0], "{code}");
+    }
+}
+
+#[test]
+fn a_default_that_every_call_replaces_does_no_harm() {
+    let script =
+        "import torch\ndef train(use_cuda=True):\n    if use_cuda:\n        net.cuda()\ntrain(False)";
+    let handed_on = script.replace("train(False)", "start(train, use_cuda=device.startswith('cuda'))");
+    for script in [script, &handed_on] {
+        assert_eq!(scan_for(Target::Cpu, &[("train.py", script)]).route, Route::Portable);
+    }
+}
+
+#[test]
+fn it_may_lie_in_another_file() {
+    let in_yaml = [
+        ("train.py", "import torch, yaml\nif cfg['cuda']:\n    net.cuda()\nrun()"),
+        ("a.yaml", "cuda: true"),
+    ];
+    let in_python = [
+        ("train.py", "import torch, config\nif config.use_gpu:\n    net.cuda()\nrun()"),
+        ("config.py", "use_gpu = True"),
+    ];
+    for files in [in_yaml, in_python] {
+        let expected = [format!("{}:1 gpu-option", files[1].0)];
+        let scan = scan_for(Target::Cpu, &files);
+        assert_eq!((alarms(&scan), scan.route), (expected.to_vec(), Route::PortableWithChanges));
+        assert_eq!(alarms(&scan_entry("train.py", &files)), expected);
+    }
+}
