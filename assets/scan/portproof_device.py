@@ -359,5 +359,8 @@ def _for_autocast(name: str) -> Any:
 
 def GradScaler(*args: Any, **options: Any) -> Any:  # noqa: N802
     if hasattr(getattr(torch, "amp", None), "GradScaler"):
+        if kind() == "cpu" and os.environ.get("PORTPROOF_CPU_AUTOCAST") != "1":
+            # As in the unpatched code, whose checkpoints then hold no scale.
+            return torch.amp.GradScaler("cpu", enabled=False)
         return torch.amp.GradScaler(kind(), *args, **options)
     return torch.cuda.amp.GradScaler(*args, **options)

@@ -38,7 +38,9 @@ NEUTRAL_CALLS = """
     print(torch.load("from_cuda.pt").device, torch.initial_seed(), torch.cuda.max_memory_allocated())
 
     HELPER
-    import pickle
+    import os, pickle
+    del os.environ["PORTPROOF_CPU_AUTOCAST"]
+    helper.GradScaler().load_state_dict({})
     assert pickle.loads(pickle.dumps(helper.tensor_type("LongTensor")))([3]).dtype == torch.int64
     helper._default = lambda: "cuda"
     calls = []

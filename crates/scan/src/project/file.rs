@@ -218,7 +218,10 @@ impl File {
                 self.outline.extensions = scripts::libraries(source);
                 scripts::script(source, target)
             }
-            Format::Container => scripts::script(source, target),
+            Format::Container => {
+                self.installed_scripts = manifests::copied_scripts(source);
+                scripts::script(source, target)
+            }
             Format::Submodules => self.empty_submodules(folder, source),
             Format::Requirements => manifests::requirements(source, target),
             Format::Manifest => manifests::manifest(source, target)?,

@@ -13,11 +13,14 @@ use crate::files::{Format, join, parent};
 use crate::hit::{Fix, Hit, When};
 use crate::patch::HELPER;
 use crate::python::outline::{BlockId, TOP};
+use crate::rules::api::SEED;
 use crate::rules::transfers::TRANSFER;
 
 pub fn adjust(files: &mut [File], graph: &Graph) {
     respect_own_methods(files);
     respect_real_types(files);
+    respect_tested_scaler(files);
+    respect_other_seeds(files);
     respect_import_order(files);
     respect_early_variables(files, graph);
     respect_listed_modules(files);
@@ -44,6 +47,26 @@ fn respect_real_types(files: &mut [File]) {
     if files.iter().any(|file| file.outline.traits.needs_real_type) {
         let hits = files.iter_mut().flat_map(|file| &mut file.hits);
         hits.filter(|hit| hit.when == When::TypeIsOnlyCalled).for_each(|hit| hit.fix = None);
+    }
+}
+
+/// The helper's scaler is of another class than `torch.cuda.amp.GradScaler`, also on CUDA.
+fn respect_tested_scaler(files: &mut [File]) {
+    if files.iter().any(|file| file.outline.traits.tests_for_scaler) {
+        let makes_one = |fix: &Fix| fix.edits.iter().any(|edit| edit.text.ends_with(".GradScaler"));
+        let hits = files
+            .iter_mut()
+            .flat_map(|file| &mut file.hits)
+            .filter(|it| it.fix.as_ref().is_some_and(makes_one));
+        hold_back_all(hits, true, "The project tests for this class, so change that test too.");
+    }
+}
+
+/// On the CPU the helper seeds torch's own generator, which would undo a seed from another file.
+fn respect_other_seeds(files: &mut [File]) {
+    if files.iter().any(|file| file.outline.traits.seeds_torch && !file.is_test()) {
+        let hits = files.iter_mut().flat_map(|file| &mut file.hits).filter(|it| it.is(&SEED));
+        hold_back_all(hits, false, "On the CPU the fix may replace a seed that another file has set.");
     }
 }
 
@@ -117,7 +140,7 @@ fn respect_early_variables(files: &mut [File], graph: &Graph) {
     }
 }
 
-/// `setup(scripts=[…])` installs each file by itself.
+/// `setup(scripts=[…])` installs each file by itself, and so may a container's `COPY`.
 fn respect_listed_scripts(files: &mut [File]) {
     let listed = |file: &File| -> Vec<String> {
         file.installed_scripts.iter().map(|it| join(parent(&file.path), it)).collect()
@@ -127,7 +150,11 @@ fn respect_listed_scripts(files: &mut [File]) {
         scripts.contains(&file.path) && !scripts.contains(&join(parent(&file.path), &format!("{HELPER}.py")))
     };
     let hits = files.iter_mut().filter(is_alone).flat_map(|file| &mut file.hits);
-    hold_back_all(hits, false, &format!("With the fix, add the `{HELPER}.py` beside it to `scripts`."));
+    hold_back_all(
+        hits,
+        false,
+        &format!("With the fix, add the `{HELPER}.py` beside it wherever this file is listed by name."),
+    );
 }
 
 /// Hugging Face copies the modules that `auto_map` names into a cache, with only their relative imports.

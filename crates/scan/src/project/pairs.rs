@@ -9,6 +9,7 @@ use super::reach::{Reach, State};
 use super::{File, Project};
 use crate::hit::{Hit, When};
 use crate::python::facts::Fact;
+use crate::rules::settings::GPU_OPTION;
 
 /// A file, and one of its hits.
 type HitId = (usize, usize);
@@ -31,12 +32,18 @@ impl Project {
                             Some(format!("The data set in {} hands this out as float64.", paths[source]));
                     }
                     // It may be a parameter's default.
-                    (When::Beside(Fact::TrustedSwitch(..)), Some(_)) => hit.when = When::DefaultIsTaken,
+                    (When::Beside(Fact::SoleSwitch(..)), Some(_)) => hit.when = When::DefaultIsTaken,
                     (When::NoteUnless(_), None) => hit.impact = Impact::Note,
                     (When::Beside(_), None) => return false,
                     _ => {}
                 }
                 true
+            });
+            // The note that a switch gets in any case says nothing more.
+            let blocking = file.hits.iter().filter(|it| it.is(&GPU_OPTION) && it.impact == Impact::Blocks);
+            let ends: Vec<_> = blocking.map(|it| it.range.end()).collect();
+            file.hits.retain(|it| {
+                !(it.impact == Impact::Note && it.is(&GPU_OPTION) && ends.contains(&it.range.end()))
             });
         }
     }
@@ -88,7 +95,7 @@ impl Project {
             let may_load = self.device_settings_of(start, &reach);
             let open = waiting.iter().filter(|((file, number), node, wanted)| {
                 (reach.of(*node) != State::Unreached || may_load(*file, &self.files[*file].hits[*number]))
-                    && present.iter().all(|(_, fact)| Some(*fact) != wanted.undone_by())
+                    && present.iter().all(|(_, fact)| !wanted.is_undone_by(*fact))
             });
             let source = |wanted| present.iter().find(|(_, fact)| fact.meets(wanted)).map(|(node, _)| *node);
             open.filter_map(|&(id, _, wanted)| Some((id, self.graph.file_of(source(wanted)?))))

@@ -42,15 +42,23 @@ pub fn settle(folder: &Path, files: &mut Vec<File>, target: Target) {
         let Some((at, path)) = unread else { break };
         files.insert(at, File::read(folder, Listed { path, format: Format::Requirements }, target));
     }
+    let is_environment =
+        |file: &File| file.format == Format::Config && file.stem().starts_with("environment");
     let is_on_request = |file: &File| {
+        let mains: &[&str] = if is_environment(file) {
+            &["environment.yml", "environment.yaml"]
+        } else {
+            &["requirements.txt"]
+        };
         let is_variant =
             has_word(file_name(&file.path), &["cuda", "gpu", "dev", "test", "doc", "optional", "extra"])
-                && position(files, &join(parent(&file.path), "requirements.txt")).is_ok();
+                && mains.iter().any(|main| position(files, &join(parent(&file.path), main)).is_ok());
         (is_variant || file.is_in(&["docs", "doc"]))
             && !files.iter().any(|it| it.includes.contains(&file.path))
     };
-    let lists =
-        (0..files.len()).filter(|&at| files[at].format == Format::Requirements && is_on_request(&files[at]));
+    let lists = (0..files.len()).filter(|&at| {
+        (files[at].format == Format::Requirements || is_environment(&files[at])) && is_on_request(&files[at])
+    });
     for at in lists.collect::<Vec<_>>() {
         let demote =
             |hit: Hit| if hit.impact.asks_for_action() { optional(hit).on(target) } else { Some(hit) };

@@ -5,6 +5,7 @@ use ruff_python_ast::{BoolOp, Expr, ExprBoolOp, ExprIf, MatchCase, Pattern, Stmt
 
 use super::Reader;
 use super::endings::leaves;
+use super::facts::Fact;
 use super::guards::Opening;
 use super::outline::{Block, BlockId, Gate, MAIN};
 use super::syntax::{device_kind, has_word, last_name, method, string};
@@ -342,6 +343,7 @@ impl<'a> Reader<'a> {
 
     /// In `x.is_cuda and build()`, the call is guarded.
     pub(super) fn short_circuit(&mut self, expr: &'a Expr, chain: &'a ExprBoolOp) {
+        let (outer, earlier) = (self.block, self.hits.len());
         self.beneath(expr, |reader| {
             reader.within(reader.block, |reader| {
                 for (at, part) in chain.values.iter().enumerate() {
@@ -361,6 +363,10 @@ impl<'a> Reader<'a> {
                 }
             });
         });
+        // In `args.cuda and torch.cuda.is_available()` the question lies behind the very switch that it vets.
+        if self.hits.iter().skip(earlier).any(|hit| hit.sets_switch) {
+            self.outline.facts.push((outer, Fact::GpuIsAskedFor));
+        }
     }
 }
 

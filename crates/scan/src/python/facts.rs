@@ -77,6 +77,10 @@ pub enum Fact {
     MoveBehind(Word),
     /// `.cuda()` is called on the word of this option alone.
     TrustedSwitch(Word, Asked),
+    /// Likewise, and the run gives that switch no value but one.
+    SoleSwitch(Word, Asked),
+    /// An option, or a value that is off, has this name.
+    OtherValue(Word),
     /// Something asks whether there is a GPU, or gives such an option another value.
     GpuIsAskedFor,
     /// A loss is differentiated, or a trainer started.
@@ -88,19 +92,23 @@ impl Fact {
         match (self, wanted) {
             (Self::WideSample(sample), Self::WideSample(batch)) => batch.comes_from(sample),
             (Self::DefaultTensorType, Self::DefaultDevice) => true,
+            (Self::TrustedSwitch(name, asked), Self::SoleSwitch(..)) => {
+                wanted == Self::SoleSwitch(name, asked)
+            }
             _ => self == wanted,
         }
     }
 
-    /// What makes it say nothing about a run.
-    pub fn undone_by(self) -> Option<Self> {
+    /// Whether `other` makes it say nothing about a run.
+    pub fn is_undone_by(self, other: Self) -> bool {
         match self {
-            Self::WideSample(_) | Self::TrainerMovesBatches => Some(Self::OwnCollation),
-            Self::DataParallel => Some(Self::MovesOwnInput),
-            Self::UnmovedModel => Some(Self::MovesGivenModel),
-            Self::SamplerAsksGroup | Self::AsksGroup => Some(Self::ProcessGroup),
-            Self::TrustedSwitch(..) => Some(Self::GpuIsAskedFor),
-            _ => None,
+            Self::WideSample(_) | Self::TrainerMovesBatches => other == Self::OwnCollation,
+            Self::DataParallel => other == Self::MovesOwnInput,
+            Self::UnmovedModel => other == Self::MovesGivenModel,
+            Self::SamplerAsksGroup | Self::AsksGroup => other == Self::ProcessGroup,
+            Self::TrustedSwitch(..) => other == Self::GpuIsAskedFor,
+            Self::SoleSwitch(name, _) => other == Self::GpuIsAskedFor || other == Self::OtherValue(name),
+            _ => false,
         }
     }
 }

@@ -295,6 +295,10 @@ pub struct Traits {
     pub does_work: bool,
     pub uses_torch: bool,
     pub imports_numpy: bool,
+    /// It asks whether something is CUDA's own `GradScaler`.
+    pub tests_for_scaler: bool,
+    /// It seeds the generators of all devices.
+    pub seeds_torch: bool,
     /// It names the target's device, or asks torch for whichever there is.
     pub selects_target: bool,
     pub starts_workers: bool,

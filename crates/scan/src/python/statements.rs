@@ -96,6 +96,9 @@ impl<'a> Reader<'a> {
         if let Some(count) = count.filter(|_| self.text(repeat).contains("Process(")) {
             rules::counts::workers(self, count);
         }
+        if let Some(count) = count.filter(|_| is_empty) {
+            rules::counts::empty_loop(self, repeat, count);
+        }
         let only_describes = || !mentions(self.text(repeat), &["process(", ".cuda(", ".to(", "append("]);
         let block = self.behind(if is_empty && only_describes() { Gate::Skipped } else { Gate::Always });
         if let Some(count) = count.filter(|_| block != self.block) {

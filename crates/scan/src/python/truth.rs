@@ -76,6 +76,15 @@ impl Reader<'_> {
         }
     }
 
+    /// Of `a if test else b`, the arm that the target takes, if that is known. Anything else stays as it is.
+    pub fn taken_arm<'e>(&self, value: &'e Expr) -> &'e Expr {
+        match value.as_if_expr().map(|choice| (choice, self.truth(&choice.test))) {
+            Some((choice, Truth::Yes)) => &choice.body,
+            Some((choice, Truth::No)) => &choice.orelse,
+            _ => value,
+        }
+    }
+
     /// ROCm answers to the name `cuda`.
     pub fn device_name(&self) -> &'static str {
         if self.target == Target::Rocm { "cuda" } else { self.target.as_str() }

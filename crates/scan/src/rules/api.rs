@@ -43,7 +43,7 @@ const SYNCHRONIZE: Rule = Rule {
     example: python("torch.cuda.synchronize()", "portproof_device.synchronize()"),
 };
 
-const SEED: Rule = Rule {
+pub const SEED: Rule = Rule {
     code: "cuda-seed",
     title: "Seeds only CUDA",
     kind: CudaApi,
@@ -134,6 +134,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     let Some(mut hit) = hit(api, name, expr.range()) else { return };
     let slot = reader.slot(expr);
     let call = if let Slot::Called(call) = slot { Some(call) } else { None };
+    reader.outline.traits.tests_for_scaler |= name.ends_with(".GradScaler") && matches!(slot, Slot::Examined);
     let is_read_only = call.is_none()
         && (hit.is(&precision::TF32) || matches!(slot, Slot::Examined) && !hit.is(&versions::REMOVED));
     if let Some(call) = call.filter(|_| hit.is(&kernels::EXTENSION_BUILD)) {

@@ -12,6 +12,7 @@ use super::{dependencies, device, distributed, switches, system};
 use crate::files::{Source, indentation};
 use crate::formula::Scalar;
 use crate::hit::{Hit, Tie};
+use crate::python::facts::Fact;
 use crate::python::syntax::mentions;
 use crate::tables;
 
@@ -167,7 +168,7 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
             if let Some(pair) =
                 hit.as_ref().filter(|it| it.is(&GPU_OPTION)).and_then(|_| PAIR.captures(entry))
             {
-                hits.extend(switches::hits(range, &pair[1], &Scalar::parse(&pair[2])));
+                hits.extend(switches::hits(range, &pair[1], &Scalar::parse(&pair[2]), Fact::SoleSwitch));
             }
             hits.extend(hit);
         }

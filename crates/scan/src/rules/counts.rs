@@ -4,7 +4,7 @@ use portproof_model::Target;
 use portproof_model::scan::FixSafety::NeedsReview;
 use portproof_model::scan::Impact::ChangesResults;
 use ruff_python_ast::helpers::any_over_body;
-use ruff_python_ast::{Expr, ExprBinOp, ExprCall, ExprSubscript, Stmt};
+use ruff_python_ast::{Expr, ExprBinOp, ExprCall, ExprSubscript, Stmt, StmtFor};
 
 use super::api::QUERY;
 use crate::hit::{Edit, Hit};
@@ -73,6 +73,16 @@ pub fn workers(reader: &mut Reader, count: &Expr) {
 pub fn gone_through<'e>(reader: &Reader, source: &'e Expr) -> Option<&'e Expr> {
     let range = source.as_call_expr().filter(|call| last_name(&call.func) == Some("range"))?;
     range.arguments.args.last().filter(|it| reader.counts_gpus(it))
+}
+
+/// A loop that puts work on each GPU does none.
+pub fn empty_loop(reader: &mut Reader, repeat: &StmtFor, count: &Expr) {
+    let code = reader.text(repeat);
+    let is_work = mentions(code, &[".cuda(", ".to("]) && !code.contains("Process(");
+    let hit = Hit::new(&QUERY, count)
+        .impact(ChangesResults)
+        .detail("The count is 0 here, so this loop does nothing.");
+    reader.report_if(is_work, hit.remedy("Use `max(1, count)`.").note_if(reader.current().is_conditional));
 }
 
 /// The count in a list with an entry for each CUDA device.

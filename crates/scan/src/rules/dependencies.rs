@@ -84,6 +84,9 @@ const PLATFORM_PACKAGES: &[&str] = &[
     "libstdcxx-ng", "libgomp", "_libgcc_mutex", "ld_impl_linux-64", "gxx_linux-64", "gcc_linux-64",
 ];
 
+/// Torch's index has its builds for macOS without a suffix.
+const LINUX_BUILDS: &[&str] = &["+cpu", "+rocm", "+xpu", "linux_x86_64.whl"];
+
 /// A hit that carries the package's status and replacement, unless it simply works.
 pub fn package_hit(rule: &'static Rule, package: &Package, range: TextRange, target: Target) -> Option<Hit> {
     module_hit(rule, package, "", range, target)
@@ -132,6 +135,8 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
             hit
         }
         None if names_cuda_build(text) => Hit::new(&CUDA_BUILD, range),
+        None if target == Target::Mps && mentions(text, LINUX_BUILDS) => Hit::new(&PLATFORM, range)
+            .remedy("Ask for the plain release, without the address or the `+` suffix."),
         None if matches!(name, "torch" | "pytorch" | "torchvision" | "torchaudio") => {
             old_torch(name, version, range, target)
         }
@@ -186,7 +191,21 @@ fn names_cuda_build(text: &str) -> bool {
         digits.is_some_and(|digits| digits.starts_with(|c: char| c.is_ascii_digit()))
     };
     text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_tag)
-        || mentions(text, &["[cuda", "[and-cuda", "pytorch-gpu", ".nvidia.com"])
+        || mentions(
+            text,
+            &[
+                "[cuda",
+                "[and-cuda",
+                "pytorch-gpu",
+                ".nvidia.com",
+                "[gpu]",
+                "-gpu]",
+                "%2bcu1",
+                "=*cuda",
+                "=cuda",
+            ],
+        )
+        || ["tensorflow-gpu", "paddlepaddle-gpu"].contains(&split_name(text).0)
 }
 
 /// Each release of torchvision and torchaudio asks for one release of torch.
@@ -237,6 +256,7 @@ pub fn excludes(marker: &str, target: Target) -> bool {
         )
     };
     marker.contains("extra==")
+        || matches!(marker.as_str(), "sys_platform==win32" | "platform_system==windows" | "os_name==nt")
         || target == Target::Mps && !marker.is_empty() && marker.split("orsys").all(rules_out_macs)
 }
 

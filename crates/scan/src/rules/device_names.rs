@@ -2,8 +2,8 @@
 
 use portproof_model::scan::FindingKind::DeviceCall;
 use portproof_model::scan::FixSafety::NeedsReview;
-use portproof_model::scan::Impact::Blocks;
-use ruff_python_ast::{Expr, ExprSubscript};
+use portproof_model::scan::Impact::{Blocks, ChangesResults};
+use ruff_python_ast::{CmpOp, Expr, ExprBinOp, ExprSubscript, StmtIf};
 use ruff_text_size::Ranged;
 
 use super::fallbacks::holds_device;
@@ -73,6 +73,36 @@ fn leaves_target_out(reader: &Reader, names: &[&Expr]) -> bool {
 pub fn cases(reader: &mut Reader, subject: &Expr, names: &[&Expr]) {
     let is_for_profiler = mentions(reader.text(subject), &["activit"]);
     reader.report_if(leaves_target_out(reader, names) && !is_for_profiler, Hit::new(&CLOSED_LIST, subject));
+}
+
+/// `if device == "cuda": … elif device == "cpu": …`, with no `else`.
+pub fn branch(reader: &mut Reader, branch: &StmtIf) {
+    let tests = std::iter::once(Some(&*branch.test))
+        .chain(branch.elif_else_clauses.iter().map(|it| it.test.as_ref()));
+    let named = tests.map(|test| match test?.as_compare_expr()? {
+        test if let ([CmpOp::Eq], [name]) = (&*test.ops, &*test.comparators) => Some(name),
+        _ => None,
+    });
+    let is_open = named.collect::<Option<Vec<_>>>().is_some_and(|names| leaves_target_out(reader, &names));
+    if is_open && mentions(reader.text(&*branch.test), &["dev"]) {
+        let hit = Hit::new(&CLOSED_LIST, &*branch.test).impact(ChangesResults);
+        reader.report(
+            hit.reason("No arm is for the target's device, so all are skipped.")
+                .remedy("Make one of them an `else`."),
+        );
+    }
+}
+
+/// `seed + device.index`.
+pub fn arithmetic(reader: &mut Reader, operation: &ExprBinOp) {
+    let is_index = |side: &Expr| matches!(side, Expr::Attribute(it) if &it.attr == "index" && last_name(&it.value).is_some_and(holds_device));
+    if !operation.left.is_string_literal_expr() && (is_index(&operation.left) || is_index(&operation.right)) {
+        let hit = Hit::new(&PARSED, operation).note_if(reader.current().is_conditional);
+        reader.report(
+            hit.reason("The index is `None` for a device without a number.")
+                .remedy("Use `(device.index or 0)`."),
+        );
+    }
 }
 
 pub fn import(reader: &mut Reader, path: &str) {

@@ -200,7 +200,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             reader.report(Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(When::LoadsOwnBuild))
         }
         "ctypes.CDLL" | "ctypes.cdll.LoadLibrary"
-            if mentions(reader.text(&call.arguments), &["cuda", "libnv"]) =>
+            if call
+                .arguments
+                .args
+                .first()
+                .is_some_and(|it| mentions(reader.text(reader.taken_arm(it)), &["cuda", "libnv"])) =>
         {
             reader.report(
                 Hit::new(&RUN_TIME_BUILD, call).impact(Blocks).tie(Tie::Required).remedy(WRITE_A_FALLBACK),
@@ -208,7 +212,13 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         }
         // A library that the project builds with nvcc is known by its name, as an extension is.
         "ctypes.CDLL" | "ctypes.cdll.LoadLibrary" | "numpy.ctypeslib.load_library" => {
-            let mut words = reader.text(&call.arguments).split(['"', '\'', '/']);
+            let chosen = call
+                .arguments
+                .args
+                .first()
+                .filter(|it| it.is_if_expr())
+                .map(|it| reader.taken_arm(it).range());
+            let mut words = reader.text(chosen.unwrap_or(call.arguments.range)).split(['"', '\'', '/']);
             if let Some(name) = words
                 .find_map(|word| word.strip_suffix(".so"))
                 .filter(|it| !it.contains('.') && !it.is_empty())

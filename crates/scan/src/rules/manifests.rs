@@ -131,10 +131,33 @@ pub fn manifest(source: &Source, target: Target) -> Result<Vec<Hit>, String> {
     search_table(&document, "", target, &mut hits);
     let uv = document.get("tool").and_then(|tool| tool.get_ref().get("uv"));
     hits.extend(uv.and_then(|uv| sources_in_indexes(uv.get_ref(), target)).into_iter().flatten());
+    let poetry = document.get("tool").and_then(|tool| tool.get_ref().get("poetry"));
+    hits.extend(poetry.and_then(|it| sources_in_poetry(it.get_ref(), target)).into_iter().flatten());
     Ok(hits)
 }
 
-/// uv takes a package from an index if `tool.uv.sources` says so, in one entry or in one for each marker.
+/// Poetry takes a package from the source that its entry names.
+fn sources_in_poetry(poetry: &DeValue, target: Target) -> Option<Vec<Hit>> {
+    let sources = poetry.get("source")?.get_ref().as_array()?;
+    let check = |entry: &DeValue| {
+        let source = sources.iter().find(|it| field(it.get_ref(), "name") == field(entry, "source"))?;
+        let platform = field(entry, "platform").map(|platform| format!("sys_platform=={platform}"));
+        let marker = field(entry, "markers").or(platform.as_deref()).unwrap_or_default();
+        let text = format!("{};{marker}", field(source.get_ref(), "url")?);
+        let hit = requirement(&text, range_of(entry.get("source")?), target)?;
+        Some(if entry.get("optional").is_some() { optional(hit) } else { hit })
+    };
+    Some(entries_of(poetry.get("dependencies")?.get_ref())?.filter_map(check).collect())
+}
+
+/// A package has one entry, or one for each marker.
+fn entries_of<'t, 'i>(packages: &'t DeValue<'i>) -> Option<impl Iterator<Item = &'t DeValue<'i>>> {
+    let all = packages.as_table()?.values();
+    let entries = all.flat_map(|it| it.get_ref().as_array().map_or(std::slice::from_ref(it), |all| all));
+    Some(entries.map(Spanned::get_ref))
+}
+
+/// uv takes a package from an index if `tool.uv.sources` says so.
 fn sources_in_indexes(uv: &DeValue, target: Target) -> Option<Vec<Hit>> {
     let indexes = uv.get("index")?.get_ref().as_array()?;
     let check = |entry: &DeValue| {
@@ -144,9 +167,7 @@ fn sources_in_indexes(uv: &DeValue, target: Target) -> Option<Vec<Hit>> {
         let hit = requirement(&text, range_of(entry.get("index")?), target)?;
         Some(if entry.get("extra").or(entry.get("group")).is_some() { optional(hit) } else { hit })
     };
-    let sources = uv.get("sources")?.get_ref().as_table()?.values();
-    let entries = sources.flat_map(|it| it.get_ref().as_array().map_or(std::slice::from_ref(it), |all| all));
-    Some(entries.filter_map(|entry| check(entry.get_ref())).collect())
+    Some(entries_of(uv.get("sources")?.get_ref())?.filter_map(check).collect())
 }
 
 fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>) {
@@ -177,7 +198,11 @@ fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>
                 }
             }
             spec if is_keyed_by_package => {
-                let version = spec.as_str().or_else(|| field(spec, "version")).unwrap_or_default();
+                let version = spec
+                    .as_str()
+                    .or_else(|| field(spec, "version"))
+                    .or_else(|| field(spec, "url"))
+                    .unwrap_or_default();
                 let platform = field(spec, "platform").map(|platform| format!("sys_platform=={platform}"));
                 let marker = field(spec, "markers").or(platform.as_deref()).unwrap_or_default();
                 let text = format!("{name} {version};{marker}");
@@ -277,7 +302,24 @@ fn listed_under<'s>(source: &'s Source, keys: &[&str]) -> impl Iterator<Item = &
 
 pub fn listed_modules(source: &Source) -> Vec<String> {
     let lines = listed_under(source, &["py_modules", "py-modules"]);
-    lines.flat_map(crate::python::syntax::words).map(str::to_owned).collect()
+    let listed: Vec<String> = lines.flat_map(crate::python::syntax::words).map(str::to_owned).collect();
+    // With no list, the build tools look for a module of the project's name.
+    let own_name = || listed_under(source, &["name"]).next()?.split(['"', '\'']).nth(1);
+    if listed.is_empty() {
+        own_name().map(|it| it.to_lowercase().replace('-', "_")).into_iter().collect()
+    } else {
+        listed
+    }
+}
+
+/// The Python files that a Dockerfile copies by name, unless it also takes all of them.
+pub fn copied_scripts(source: &Source) -> Vec<String> {
+    let commands =
+        source.lines().filter_map(|(_, line)| line.strip_prefix("COPY ").or(line.strip_prefix("ADD ")));
+    let copied: Vec<&str> = commands.flat_map(|it| it.split_whitespace().rev().skip(1)).collect();
+    let takes_all = copied.iter().any(|it| matches!(*it, "." | "./" | "*.py" | "*"));
+    let named = copied.into_iter().filter(|it| !takes_all && it.ends_with(".py"));
+    named.map(|it| it.trim_start_matches("./").to_owned()).collect()
 }
 
 pub fn listed_scripts(source: &Source) -> Vec<String> {

@@ -139,6 +139,7 @@ pub fn is_torch_or_built_on_it(module: &str) -> bool {
 /// `name` is the resolved name of the function, or empty.
 pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, name: &str) {
     reader.outline.traits.scripts_code |= name == "torch.jit.script";
+    reader.outline.traits.seeds_torch |= name == "torch.manual_seed";
     training::call(reader, call);
     transfers::call(reader, call, name);
     loading::call(reader, call, name);
@@ -221,7 +222,10 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
 pub fn expression(reader: &mut Reader, expr: &Expr) {
     match expr {
         Expr::Attribute(_) => api::attribute(reader, expr),
-        Expr::BinOp(operation) => counts::arithmetic(reader, operation),
+        Expr::BinOp(operation) => {
+            counts::arithmetic(reader, operation);
+            device_names::arithmetic(reader, operation);
+        }
         Expr::List(_) | Expr::Tuple(_) | Expr::Dict(_) => {
             device_names::list(reader, expr);
             pickles::checkpoint(reader, expr);
@@ -277,6 +281,7 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
     precision::branch(reader, branch);
     switches::branch(reader, branch);
     cpu_kernels::branch(reader, branch);
+    device_names::branch(reader, branch);
 }
 
 /// What depends on the whole file.

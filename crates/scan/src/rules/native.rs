@@ -268,7 +268,15 @@ pub fn cmake(source: &Source) -> Vec<Hit> {
                 .split(|c: char| !c.is_alphanumeric())
                 .any(|word| matches!(word, "cuda" | "cudatoolkit" | "cudnn"))
     };
-    outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), is_cuda)
+    let only_looks = |hit: &Hit| {
+        let line = source.text[hit.range].trim().to_ascii_lowercase();
+        line.starts_with("find_package")
+            && line.contains(')')
+            && !line.contains("required")
+            && mentions(&source.text, &["cuda_found", "toolkit_found", "quiet"])
+    };
+    let hits = outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), is_cuda).into_iter();
+    hits.map(|hit| if only_looks(&hit) { hit.note_if(true) } else { hit }).collect()
 }
 
 /// The Python modules that it builds in any case, from CUDA source or in a project that cannot be configured without CUDA.

@@ -182,7 +182,11 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
 
 fn asks_loader_for_next(reader: &Reader, call: &ExprCall) -> bool {
     let Some((source, "next")) = method(call) else { return false };
-    reader.value(source) == Value::Loader && mentions(reader.text(source), &["iter"])
+    let is_made_by_iter = || {
+        let made = source.as_name_expr().and_then(|it| reader.sole_value(&it.id));
+        made.is_some_and(|it| reader.text(it).starts_with("iter("))
+    };
+    reader.value(source) == Value::Loader && (mentions(reader.text(source), &["iter"]) || is_made_by_iter())
 }
 
 /// The variable that `call` is assigned to.

@@ -170,7 +170,11 @@ pub fn entry(reader: &mut Reader, target: &Expr, value: &Expr) {
 pub fn dictionary(reader: &mut Reader, expr: &Expr) {
     for item in expr.as_dict_expr().into_iter().flat_map(|it| &it.items) {
         let key = item.key.as_ref().and_then(literal);
-        key.into_iter().for_each(|key| switches::given(reader, key, &item.value));
+        // There "cuda" is one kind of device among others.
+        let is_by_device = || reader.text(expr).contains("cpu\":") || reader.text(expr).contains("cpu':");
+        if let Some(key) = key.filter(|key| *key != "cuda" || !is_by_device()) {
+            switches::given(reader, key, &item.value);
+        }
         if let Some(key @ ("load_in_4bit" | "load_in_8bit" | "attn_implementation")) = key {
             let value = reader.text(&item.value).trim_matches(['"', '\'']);
             feature(key, value, item.range(), reader.target).into_iter().for_each(|hit| reader.report(hit));

@@ -16,7 +16,7 @@ use crate::python::Reader;
 use crate::python::branches::value_of;
 use crate::python::constants::span;
 use crate::python::facts::{Asked, Fact, Word};
-use crate::python::syntax::{has_unpacking, integer, last_name, mentions, method};
+use crate::python::syntax::{boolean, has_unpacking, integer, last_name, mentions, method};
 
 fn trusted(option: &str, asked: Asked) -> Fact {
     Fact::TrustedSwitch(Word::of(option), asked)
@@ -41,9 +41,10 @@ fn answers(value: &Scalar) -> impl Iterator<Item = Asked> + use<> {
 }
 
 /// A default or a setting, which blocks in a run that takes its word for CUDA.
-pub fn hits(place: TextRange, name: &str, value: &Scalar) -> Vec<Hit> {
+pub fn hits(place: TextRange, name: &str, value: &Scalar, wanted: fn(Word, Asked) -> Fact) -> Vec<Hit> {
     let hit = |asked| {
-        let hit = Hit::new(&GPU_OPTION, place).impact(Blocks).when(When::Beside(trusted(name, asked)));
+        let hit =
+            Hit::new(&GPU_OPTION, place).impact(Blocks).when(When::Beside(wanted(Word::of(name), asked)));
         hit.detail("This value leads to CUDA in a script that never asks whether there is a GPU.")
             .remedy("For the GPU, make the changes that `portproof fix --review` shows or lists. For the CPU, switch it off, and in patched code set `PORTPROOF_DEVICE=cpu`.")
     };
@@ -51,14 +52,24 @@ pub fn hits(place: TextRange, name: &str, value: &Scalar) -> Vec<Hit> {
 }
 
 pub fn option(reader: &mut Reader, place: impl Ranged, name: &str, default: &Scalar) {
-    hits(place.range(), name, default).into_iter().for_each(|hit| reader.report(hit));
+    if is_switch(name) {
+        reader.note_fact(Fact::OtherValue(Word::of(name)));
+        hits(place.range(), name, default, Fact::TrustedSwitch)
+            .into_iter()
+            .for_each(|hit| reader.report(hit));
+    }
 }
 
 /// A literal that a parameter, a keyword, an entry or a variable outside the functions is given.
 pub fn given(reader: &mut Reader, name: &str, value: &Expr) {
-    let is_literal = value.is_boolean_literal_expr() || value.is_number_literal_expr();
-    if is_literal && !reader.current().is_conditional && is_switch(name) {
-        option(reader, value, name, &Scalar::of(value));
+    if !(value.is_boolean_literal_expr() || value.is_number_literal_expr()) || !is_switch(name) {
+        return;
+    }
+    if boolean(value) == Some(name.starts_with("no_") || name.starts_with("disable_")) {
+        reader.note_fact(Fact::OtherValue(Word::of(name)));
+    } else if !reader.current().is_conditional {
+        let found = hits(value.range(), name, &Scalar::of(value), Fact::SoleSwitch);
+        found.into_iter().for_each(|hit| reader.report(hit));
     }
 }
 
@@ -80,9 +91,14 @@ pub fn by_position(reader: &mut Reader, call: &ExprCall) {
     }
 }
 
+/// The calls of a method are not known, so its defaults may well be replaced. One that is off yields to any caller.
 pub fn parameters(reader: &mut Reader, function: &StmtFunctionDef) {
+    if function.parameters.includes("self") && &function.name != "__init__" {
+        return;
+    }
     for parameter in function.parameters.iter_non_variadic_params() {
-        parameter.default().into_iter().for_each(|default| given(reader, parameter.name(), default));
+        let default = parameter.default().filter(|it| boolean(it) != Some(false));
+        default.into_iter().for_each(|default| given(reader, parameter.name(), default));
     }
 }
 

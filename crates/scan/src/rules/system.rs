@@ -131,7 +131,12 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         "os.environ.get" | "os.getenv"
             if first.and_then(syntax::string).is_some_and(is_launcher_variable) =>
         {
-            reader.report(Hit::new(&SCHEDULER, call).impact(Note));
+            // Without a default the result is `None`, which is no number.
+            let is_parsed =
+                matches!(reader.parents.last(), Some(Expr::Call(it)) if reader.text(&*it.func) == "int");
+            let is_needed = is_parsed && call.arguments.len() == 1 && !reader.current().is_conditional;
+            let is_from_torchrun = first.and_then(syntax::string).is_some_and(is_set_by_torchrun);
+            reader.report(Hit::new(&SCHEDULER, call).note_if(!is_needed || is_from_torchrun));
         }
         "torch.multiprocessing.set_sharing_strategy"
             if first.and_then(syntax::string) == Some("file_descriptor") =>
@@ -168,12 +173,25 @@ fn hands_on_command(reader: &Reader, call: &ExprCall) -> bool {
     })
 }
 
+/// The text or list behind `line.split()`, `shlex.split(line)` or a variable.
+fn written_command<'e, 'a: 'e>(reader: &Reader<'a>, command: &'e Expr) -> &'e Expr {
+    let split = command.as_call_expr().and_then(|call| match syntax::method(call)? {
+        (_, "split") if reader.names.is(&call.func, "shlex.split") => call.arguments.args.first(),
+        (line, "split") => Some(line),
+        _ => None,
+    });
+    let line = split.unwrap_or(command);
+    line.as_name_expr().and_then(|it| reader.sole_value(&it.id)).unwrap_or(line)
+}
+
 fn program(reader: &mut Reader, call: &ExprCall) {
     let Some(command) = call.arguments.args.first().or_else(|| keyword(call, "args")) else { return };
-    let first = elements(command).and_then(<[Expr]>::first).unwrap_or(command);
+    let written = written_command(reader, command);
+    let first = elements(written).and_then(<[Expr]>::first).unwrap_or(written);
     let line = leading_text(first).unwrap_or_default();
-    reader.outline.traits.may_start_python |=
-        line.is_empty() || launches::may_start_python(reader.text(command));
+    reader.outline.traits.may_start_python |= line.is_empty()
+        || written.range() != command.range()
+        || launches::may_start_python(reader.text(command));
     let hits = scripts::command(line, call.range(), reader.target);
     let program = line.split_whitespace().next().filter(|program| !program.starts_with("python"));
     if hits.is_empty() && (program.is_some() || line.is_empty() && !reader.text(first).contains("executable"))
@@ -216,7 +234,11 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
             if is_mounted { hit.reason("Only Colab can mount this drive.").remedy(NO_COLAB) } else { hit };
         // These stores name their arrays like files.
         let may_be_key = text == "/data/" && ["zarr", "h5py"].iter().any(|it| reader.names.get(it).is_some());
-        reader.report(hit.note_if(is_default || may_be_key));
+        let is_looked_for = reader.current().is_conditional
+            && ["exists", "isdir"]
+                .iter()
+                .any(|it| reader.code_around().contains(&format!("if os.path.{it}({}):", reader.text(expr))));
+        reader.report(hit.note_if(is_default || may_be_key || is_looked_for));
     }
 }
 
@@ -228,13 +250,17 @@ fn is_tail(reader: &Reader, path: &Expr) -> bool {
     sum.right.start() == path.start() && !is_new_argument
 }
 
+/// It runs anywhere.
+fn is_set_by_torchrun(variable: &str) -> bool {
+    matches!(variable, "RANK" | "LOCAL_RANK" | "WORLD_SIZE")
+}
+
 pub fn subscript(reader: &mut Reader, item: &ExprSubscript) {
     let Some(variable) = syntax::string(&item.slice).filter(|variable| is_launcher_variable(variable)) else {
         return;
     };
     if item.ctx.is_load() && reader.names.is(&item.value, "os.environ") {
-        // torchrun sets the variables without an underscore prefix, and runs anywhere.
-        let is_from_torchrun = matches!(variable, "RANK" | "LOCAL_RANK" | "WORLD_SIZE");
+        let is_from_torchrun = is_set_by_torchrun(variable);
         reader
             .report(Hit::new(&SCHEDULER, item).note_if(is_from_torchrun || reader.current().is_conditional));
     }

@@ -141,7 +141,7 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     let hit = Hit::new(&TENSOR_TYPE, expr);
     let hit = match (slot, has_fix) {
         (Slot::Examined, _) if guards_move(reader) => hit
-            .reason("No tensor on another GPU has this type, so what the test moves stays on the CPU.")
+            .reason("No tensor on another GPU has this type, so what the test moves stays where it is.")
             .remedy("Move it with `.to(x.device)`, whatever the device is."),
         (Slot::Examined, _) => return,
         (Slot::Argument(call, _), _) if slot.callee() == Some("set_default_tensor_type") => {
@@ -181,8 +181,14 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
 
 /// `if isinstance(x, torch.cuda.FloatTensor): pad = pad.cuda()`, on a target with a GPU of another name.
 fn guards_move(reader: &Reader) -> bool {
-    let branch = reader.statement.and_then(Stmt::as_if_stmt).filter(|it| it.test.is_call_expr());
-    let is_move = |it: &Expr| matches!(it.as_call_expr().and_then(method), Some((_, "cuda")));
+    let branch = reader
+        .statement
+        .and_then(Stmt::as_if_stmt)
+        .filter(|it| it.test.is_call_expr() || it.test.as_compare_expr().is_some_and(|it| it.ops[0].is_eq()));
+    let is_move = |it: &Expr| match it.as_call_expr().and_then(method) {
+        Some((owner, "pick" | "move")) => reader.text(owner) == HELPER,
+        called => matches!(called, Some((_, "cuda" | "cpu"))),
+    };
     reader.target != Target::Cpu && branch.is_some_and(|it| any_over_body(&it.body, is_move))
 }
 

@@ -57,11 +57,12 @@ pub const STATE: Rule = Rule {
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let callee = last_name(&call.func).unwrap_or_default();
     let has_workers = match keyword(call, "num_workers") {
-        Some(workers) => !is_off(workers) && reader.value(workers) != Value::Test(Truth::No),
+        _ if keyword(call, "multiprocessing_context").and_then(syntax::string) == Some("fork") => false,
+        Some(workers) => !is_none_here(reader, workers),
         None if callee == "DataLoader" => syntax::has_unpacking(call) && reader.has_worker_options,
-        None => name.contains("multiprocessing.") && matches!(callee, "Pool" | "Process" | "spawn"),
+        None => starts_processes(name, callee) && keyword(call, "mp_context").is_none(),
     };
-    if name.ends_with(".Pool") {
+    if name.ends_with(".Pool") || callee == "ProcessPoolExecutor" {
         reader.outline.traits.starts_pool |= has_workers;
     } else {
         let option =
@@ -70,8 +71,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         reader.outline.traits.insists_on_workers |= has_workers && option.is_none();
         reader.outline.worker_options.extend(option);
     }
-    if has_workers && (callee.ends_with("Loader") || name.contains("multiprocessing.")) {
+    if has_workers && (callee.ends_with("Loader") || starts_processes(name, callee)) {
         reader.report(Hit::new(&UNGUARDED_MAIN, call).when(When::RunsOnImport));
+    }
+    if has_workers && callee == "DataLoader" {
+        unimportable_class(reader, call);
     }
     if matches!(callee, "share_memory" | "share_memory_")
         && mentions(reader.code_around(), &["device", "cuda"])
@@ -90,6 +94,64 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         let hit = Hit::new(&STATE, call).detail("An open file cannot be pickled.");
         reader.report(hit.when(When::LoadersHaveWorkers));
     }
+}
+
+/// The pools of `multiprocessing.dummy` have threads.
+fn starts_processes(name: &str, callee: &str) -> bool {
+    name.contains("multiprocessing.")
+        && !name.contains(".dummy.")
+        && matches!(callee, "Pool" | "Process" | "spawn")
+        || name == "concurrent.futures.ProcessPoolExecutor"
+}
+
+/// Also `4 if torch.cuda.is_available() else 0`, or a variable that holds that.
+fn is_none_here(reader: &Reader, workers: &Expr) -> bool {
+    let held = workers.as_name_expr().and_then(|it| reader.sole_value(&it.id)).filter(|it| it.is_if_expr());
+    is_off(reader.taken_arm(held.unwrap_or(workers))) || reader.value(workers) == Value::Test(Truth::No)
+}
+
+/// A worker finds a data set's class by importing it.
+fn unimportable_class(reader: &mut Reader, loader: &ExprCall) {
+    let Some(data) = loader.arguments.find_argument_value("dataset", 0) else { return };
+    let made = data.as_name_expr().and_then(|it| reader.values_of(&it.id).pop()).unwrap_or(data);
+    let class = made.as_call_expr().and_then(|it| it.func.as_name_expr()).map(|it| it.id.as_str());
+    let is_defined_in = |code: &str| {
+        class.is_some_and(|it| syntax::after_each(code, &format!("class {it}")).next().is_some())
+    };
+    let is_guarded = || {
+        let mut branches = reader.module.iter().filter_map(Stmt::as_if_stmt);
+        branches.any(|it| reader.text(&*it.test).contains("__main__") && is_defined_in(reader.text(it)))
+    };
+    // What is split or wrapped mostly comes from the notebook's own class, if it has one.
+    let is_derived =
+        !made.is_call_expr() || mentions(reader.text(made), &["subset(", "concatdataset(", "random_split("]);
+    let place = match () {
+        () if reader.is_notebook => {
+            let is_own =
+                is_defined_in(reader.code()) || is_derived && reader.code().contains("def __getitem__");
+            (is_own && !reader.code().contains("%%writefile")).then_some("in the notebook")
+        }
+        () if reader.function.is_some() && is_defined_in(reader.code_around()) => Some("inside a function"),
+        () => is_guarded().then_some("under the main guard"),
+    };
+    if let Some(place) = place.filter(|_| !mentions(reader.code(), &["fork\"", "fork'"])) {
+        let hit = Hit::new(&STATE, data).detail(format!("The data set's class is defined {place}."));
+        let hit = hit.remedy("Define it at the top of a `.py` file, or use no workers.");
+        reader.report(hit.when(When::LoadersHaveWorkers));
+    }
+}
+
+/// The function being read is handed to a pool of processes.
+fn runs_in_pool(reader: &Reader) -> bool {
+    let code = reader.code();
+    let is_handed = |name: &str| {
+        ["map(", "map_unordered(", "apply_async(", "submit("]
+            .iter()
+            .any(|it| code.contains(&format!("{it}{name},")))
+    };
+    reader.function.is_some_and(|it| is_handed(&it.name))
+        && (code.contains("Pool(") || code.contains("ProcessPoolExecutor("))
+        && !mentions(code, &["thread", "dummy", "initializer", "fork\"", "fork'"])
 }
 
 /// The key in `args.workers` or `int(opt.nThreads)`.
@@ -146,10 +208,17 @@ pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
         reader.report(
             hit.remedy("Define it at the top of the file, and bind what it needs with `functools.partial`."),
         );
-    } else if bound.block == MAIN && reader.is_making_sample() && !reader.names.is_local(name) {
+    } else if bound.block == MAIN
+        && !reader.names.is_local(name)
+        && (reader.is_making_sample() || runs_in_pool(reader))
+    {
         let hit =
             Hit::new(&STATE, expr).detail(format!("`{name}` gets its value only under the main guard."));
-        reader.report(hit.when(When::LoadersHaveWorkers));
+        reader.report(hit.when(if reader.is_making_sample() {
+            When::LoadersHaveWorkers
+        } else {
+            When::Always
+        }));
     }
 }
 
@@ -178,10 +247,13 @@ pub fn lambda(reader: &mut Reader, expr: &Expr) {
                 && !is_inside("Sequential")
                 && (!is_own_layer() || is_inside("Compose"))
             || matches!(slot, Slot::Listed) && is_inside("Compose");
+    let holder =
+        reader.parents.last().copied().filter(|_| slot.callee() == Some("defaultdict")).unwrap_or(expr);
     let is_kept = makes_pickled_data_set(reader)
-        && reader.assignment_of(expr).is_some_and(|it| reader.text(&it.targets[0]).starts_with("self."));
+        && reader.assignment_of(holder).is_some_and(|it| reader.text(&it.targets[0]).starts_with("self."));
     let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")
-        && !syntax::has_unpacking(call) && keyword(call, "num_workers").is_none_or(is_off));
+        && !syntax::has_unpacking(call) && (keyword(call, "num_workers").is_none_or(|it| is_none_here(reader, it))
+            || keyword(call, "multiprocessing_context").and_then(syntax::string) == Some("fork")));
     // torchvision's transforms, and their many copies, make these anew for each sample.
     let is_used_at_once = reader
         .function

@@ -44,3 +44,10 @@ fn the_current_device_has_no_fix_where_it_must_be_a_number() {
     }
     assert_eq!(fix("print('on %s' % gpu, x.to(gpu))"), Some(Safe));
 }
+
+#[test]
+fn a_loop_that_puts_work_on_each_gpu_does_none() {
+    check(
+        "import torch\nfor gpu in range(torch.cuda.device_count()):  # -> cuda-query\n    run(x.to(f'{kind}:{gpu}'))",
+    );
+}

@@ -45,6 +45,13 @@ fn it_is_reported_wherever_it_gets_its_value() {
 }
 
 #[test]
+fn a_question_that_changes_no_switch_excuses_none() {
+    let script = "import torch\np.add_argument('--cuda', default=True)\nif args.cuda:\n    net.cuda()\n\
+                  if args.cuda and torch.cuda.is_available():\n    report()";
+    assert_eq!(alarms(&scan_for(Target::Cpu, &[("train.py", script)])), ["train.py:2 gpu-option"]);
+}
+
+#[test]
 fn a_default_that_every_call_replaces_does_no_harm() {
     let script =
         "import torch\ndef train(use_cuda=True):\n    if use_cuda:\n        net.cuda()\ntrain(False)";
@@ -69,5 +76,20 @@ fn it_may_lie_in_another_file() {
         let scan = scan_for(Target::Cpu, &files);
         assert_eq!((alarms(&scan), scan.route), (expected.to_vec(), Route::PortableWithChanges));
         assert_eq!(alarms(&scan_entry("train.py", &files)), expected);
+    }
+}
+
+#[test]
+fn one_that_is_vetted_or_has_another_value_too_is_left_alone() {
+    for code in [
+        "def run(use_cuda=True):\n    use_cuda = use_cuda and torch.cuda.is_available()\n    if use_cuda:\n        net.cuda()\nrun()",
+        "p.add_argument('--cuda', default=True)\nif args.cuda and not torch.cuda.is_available():\n    exit()\nif args.cuda:\n    net.cuda()",
+        "p.add_argument('--cuda', action='store_true')\ndef run(cuda=True):\n    if cuda:\n        net.cuda()\nrun(**vars(args))",
+        "class Config: use_cuda: bool = True\nif Config(use_cuda=False).use_cuda:\n    net.cuda()",
+        "class Net:\n    def place(self, cuda=True):\n        if cuda:\n            h.cuda()\nNet().place(x.is_cuda)",
+        "HAS_AMP = {'cuda': True, 'cpu': False}\nif args.cuda:\n    net.cuda()",
+    ] {
+        let found = scan_for(Target::Cpu, &[("train.py", &format!("import torch\n{code}\nprint(1)"))]);
+        assert!(alarms(&found).iter().all(|it| !it.ends_with("gpu-option")), "{code}");
     }
 }

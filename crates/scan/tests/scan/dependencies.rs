@@ -194,3 +194,39 @@ if is_wanted:
 setup(install_requires=deps)",
     );
 }
+
+#[test]
+fn a_build_may_be_chosen_by_suffix_extra_address_or_source() {
+    use portproof_model::Target::{Cpu, Mps};
+    let for_cuda = "tensorflow-gpu  # -> cuda-build\nrembg[gpu]  # -> cuda-build\nrembg[cli]\ntriton; sys_platform == 'win32'";
+    crate::check_for(Cpu, "requirements.txt", for_cuda);
+    crate::check_for(Mps, "requirements.txt", "torch==2.8.0+cpu  # -> platform-package");
+    crate::check_for(Cpu, "requirements.txt", "torch==2.8.0+cpu");
+    crate::check_for(
+        Cpu,
+        "environment.yml",
+        "dependencies:\n  - pytorch=2.5.*=*cuda*  # -> cuda-build\n  - pytorch=*=cpu*",
+    );
+    crate::check_for(
+        Mps,
+        "pyproject.toml",
+        r#"[tool.poetry.dependencies]
+torch = { version = "^2.5", source = "gpu" }  # -> cuda-build
+torchaudio = { url = "https://example.org/torchaudio-2.5.0%2Bcu118-cp310-cp310-linux_x86_64.whl" }  # -> cuda-build
+torchvision = [{ version = "^0.20", source = "gpu", platform = "linux" }, { version = "^0.20", platform = "darwin" }]
+[[tool.poetry.source]]
+name = "gpu"
+url = "https://example.org/whl/cu121"
+priority = "explicit"
+"#,
+    );
+}
+
+#[test]
+fn an_environment_for_the_gpu_beside_a_plain_one_is_a_choice() {
+    let files = [
+        ("environment_gpu.yml", "dependencies:\n  - cudatoolkit"),
+        ("environment.yml", "dependencies:\n  - numpy"),
+    ];
+    assert_eq!([&files[..1], &files].map(|it| crate::alarms(&crate::scan(it)).len()), [1, 0]);
+}

@@ -112,3 +112,24 @@ fn a_compilers_target_is_not_given_torchs_device() {
         crate::scan(&[("main.py", "import torch, tvm\ntarget = 'cuda'\ntvm.relay.build(net, target)")]);
     assert_eq!(found.findings[0].fix, Some(portproof_model::scan::FixSafety::Manual));
 }
+
+#[test]
+fn code_for_cuda_and_the_cpu_alone_skips_other_devices() {
+    crate::check(
+        "import torch, portproof_device
+if device == 'cuda':  # -> device-list
+    time_on_gpu()
+elif device == 'cpu':
+    time_on_cpu()
+if device == 'cuda':
+    time_on_gpu()
+else:
+    time_on_cpu()
+seed(42 + device.index)  # -> device-number
+print('on %s' % device.index)
+if x.type() == 'torch.cuda.FloatTensor':  # -> cuda-tensor-type
+    noise = noise.to(portproof_device.pick())
+if isinstance(x, torch.cuda.FloatTensor):  # -> cuda-tensor-type
+    x = x.cpu()",
+    );
+}

@@ -467,6 +467,6 @@ fn compiler_options_that_a_mac_refuses_are_found() {
 #[test]
 fn a_move_behind_a_test_of_the_tensors_type_is_never_made() {
     check(
-        "import torch\nif isinstance(x, torch.cuda.FloatTensor):  # -> cuda-tensor-type\n    pad = pad.cuda()  # -> cuda-transfer\nif isinstance(x, torch.cuda.FloatTensor):\n    x = x.cpu()",
+        "import torch\nif isinstance(x, torch.cuda.FloatTensor):  # -> cuda-tensor-type\n    pad = pad.cuda()  # -> cuda-transfer\nif isinstance(x, torch.cuda.FloatTensor):\n    note(x)",
     );
 }

@@ -393,3 +393,21 @@ fn a_custom_operator_may_be_for_cuda_alone() {
     check(&operator("('cuda', 'mps'))"));
     check(&(operator("'cuda')") + "\nf.register_kernel('mps')(g)"));
 }
+
+#[test]
+fn a_command_is_followed_through_a_variable_and_a_split() {
+    check(
+        "import os, shlex, subprocess, torch
+line = 'nvidia-smi --query-gpu=memory.free'
+subprocess.check_output(line.split())  # -> nvidia-tool
+subprocess.check_output(shlex.split('nvidia-smi -L'))  # -> nvidia-tool
+words = ['git', 'status']
+subprocess.check_output(words)
+int(os.getenv('SLURM_PROCID'))  # -> scheduler
+int(os.getenv('SLURM_PROCID', 0))
+if os.path.exists('/scratch/lab/data'):
+    root = '/scratch/lab/data'
+batches = iter(torch.utils.data.DataLoader(data))
+batches.next()  # -> removed-api",
+    );
+}

@@ -35,6 +35,7 @@ mod run_time_builds;
 mod saves;
 mod second_pass;
 mod settings;
+mod spawning;
 mod switches;
 mod targets;
 mod torchscript;

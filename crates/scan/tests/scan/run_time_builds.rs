@@ -93,3 +93,17 @@ fn a_handler_for_imports_does_not_catch_a_failed_build() {
     assert!(crate::needs_cuda_with(&[("ERROR", "ImportError")], &files));
     assert!(!crate::needs_cuda_with(&[("ERROR", "(ImportError, OSError)")], &files));
 }
+
+#[test]
+fn a_library_that_a_test_for_cuda_chooses_is_not_needed() {
+    let script = "import ctypes, torch\nctypes.CDLL('./libops_cuda.so' if TEST else './libops.so').run()";
+    assert!(!crate::needs_cuda_with(&[("TEST", "torch.cuda.is_available()")], &[("train.py", script)]));
+    assert!(crate::needs_cuda_with(&[("TEST", "not torch.cuda.is_available()")], &[("train.py", script)]));
+}
+
+#[test]
+fn cmake_may_only_look_for_cuda() {
+    let found = |text| crate::alarms(&crate::scan(&[("CMakeLists.txt", text)])).len();
+    assert_eq!(found("find_package(CUDA)\nif(CUDA_FOUND)\n  enable_language(CUDA)\nendif()"), 0);
+    assert_eq!(found("find_package(CUDA REQUIRED)\nif(CUDA_FOUND)\nendif()"), 1);
+}

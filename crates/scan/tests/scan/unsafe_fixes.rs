@@ -61,3 +61,44 @@ fn a_flag_whose_default_is_checked_against_its_values_has_no_fix() {
     let script = "import torch\nflags.DEFINE_enum('device', 'cuda', ['cuda', 'cpu'], '')\nx.to(FLAGS.device)";
     assert_eq!(fix_in("train.py", &[("train.py", script)]), Some(FixSafety::Manual));
 }
+
+#[test]
+fn a_project_of_one_module_would_lose_the_helper() {
+    let fix = |path: &str| {
+        fix_in(path, &[("pyproject.toml", "[project]\nname = \"My-Net\""), (path, "import torch\nx.cuda()")])
+    };
+    assert_eq!(
+        ["my_net.py", "src/my_net.py", "demo.py"].map(fix),
+        [FixSafety::NeedsReview, FixSafety::NeedsReview, FixSafety::Safe].map(Some)
+    );
+}
+
+#[test]
+fn so_would_a_container_that_copies_files_by_name() {
+    let fix = |copied: &str| {
+        fix_in(
+            "train.py",
+            &[
+                ("Dockerfile", &format!("FROM python\nCOPY {copied} ./")),
+                ("train.py", "import torch\nx.cuda()"),
+            ],
+        )
+    };
+    assert_eq!(
+        ["train.py net.py", "train.py ."].map(fix),
+        [FixSafety::NeedsReview, FixSafety::Safe].map(Some)
+    );
+}
+
+#[test]
+fn a_scaler_or_a_seed_is_left_if_another_file_counts_on_it() {
+    let fix = |line: &str, other: &str| {
+        let files =
+            [("a.py", &*format!("import torch\n{line}")), ("b.py", &format!("import torch\n{other}"))];
+        crate::scan(&files).findings[0].fix.unwrap()
+    };
+    let (scaler, seed) = ("scaler = torch.cuda.amp.GradScaler()", "torch.cuda.manual_seed(0)");
+    assert_eq!([fix(scaler, ""), fix(seed, "")], [FixSafety::Safe; 2]);
+    assert_eq!(fix(scaler, "isinstance(x, torch.cuda.amp.GradScaler)"), FixSafety::Manual);
+    assert_eq!(fix(seed, "torch.manual_seed(run)"), FixSafety::NeedsReview);
+}
