@@ -20,7 +20,8 @@ pub const HELPER: &str = "portproof_device";
 
 /// The `pick` of `portproof_device.pick`, however the helper was imported.
 pub fn helper_function(name: &str) -> Option<&str> {
-    name.rsplit_once('.').filter(|(module, _)| module.ends_with(HELPER)).map(|(_, function)| function)
+    let dot = name.bytes().rposition(|byte| byte == b'.')?;
+    name[..dot].ends_with(HELPER).then(|| &name[dot + 1..])
 }
 
 pub struct Draft {

@@ -57,8 +57,9 @@ pub fn needy_choices(files: &[File], graph: &Graph, runs: &[Run]) -> Vec<Chosen>
             || !is_candidate(run) && !is_for_others(run) && !run.settings.iter().any(|(it, _)| is_settled(it))
     };
     let at_offers = offers.flat_map(|(file, offer)| winners(votes_at(graph, file, offer, runs)));
-    let names = Names::new(files, graph);
+    let (at_offers, names) = rayon::join(|| at_offers.collect::<Vec<_>>(), || Names::new(files, graph));
     at_offers
+        .into_iter()
         .chain(winners(runs.iter().filter(has_say).filter_map(|run| names.vote(run)).collect()))
         .chain(filled.chosen.iter().cloned())
         .chain(names.folders.iter().flat_map(|folder| names.only_needy_in(folder)))

@@ -46,10 +46,16 @@ impl Project {
     pub fn assess(&self, entry: Option<&str>) -> Result<Assessment<'_>> {
         let entry = entry.map(|entry| self.find_entry(entry)).transpose()?;
         let reach = entry.map_or_else(|| self.overall_reach(), |file| self.reach_of(file));
-        let mut placed = self.place_hits(&reach, entry);
+        let (mut placed, (files, runs)) = rayon::join(
+            || self.place_hits(&reach, entry),
+            || {
+                (
+                    entry.map_or_else(|| self.entry_files(), |file| vec![file]),
+                    runs::runs(&self.files, &self.readme),
+                )
+            },
+        );
         let listed = self.list_findings(&mut placed);
-        let files = entry.map_or_else(|| self.entry_files(), |file| vec![file]);
-        let runs = runs::runs(&self.files, &self.readme);
         let mut judged: Vec<Judged> =
             files.into_par_iter().map(|file| self.judge(file, &placed, &runs)).collect();
         if entry.is_none() && !judged.iter().any(|judged| judged.uses_torch) {

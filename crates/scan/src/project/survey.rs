@@ -67,8 +67,9 @@ pub fn of(project: &Project, placed: &[Placed], starts: Vec<usize>) -> Vec<Surve
     let (mut surveys, finding) = index.survey_each(starts);
     // Such scripts seldom leave anything behind, and a large project has many, so they are taken as one.
     let runs = index.runs_of(&finding, |_| false);
-    surveys.extend(index.survey(&finding, &runs, true));
-    surveys.push(index.survey_switches(&runs));
+    let (by_tests, by_switches) =
+        rayon::join(|| index.survey(&finding, &runs, true), || index.survey_switches(&runs));
+    surveys.extend(by_tests.into_iter().chain([by_switches]));
     surveys
 }
 

@@ -181,5 +181,5 @@ pub fn is_common(path: &str) -> bool {
         "torch", "typing", "numpy", "os", "sys", "math", "re", "json", "collections", "functools", "itertools",
         "dataclasses", "warnings", "time", "argparse", "pathlib", "subprocess", "__future__",
     ];
-    COMMON.contains(&path.split('.').next().unwrap_or_default())
+    COMMON.contains(&&path[..path.bytes().position(|byte| byte == b'.').unwrap_or(path.len())])
 }

@@ -129,6 +129,10 @@ impl Reader<'_> {
     }
 
     pub(super) fn truth_by_name(&self, name: &str) -> Truth {
+        // Most names have none of the letters in a row that the rest looks for.
+        if !name.as_bytes().windows(3).any(may_tell) {
+            return Truth::Unknown;
+        }
         let lower = name.to_ascii_lowercase();
         let is_gpu = |word: &str| matches!(word, "cuda" | "gpu" | "gpus" | "ngpu" | "ngpus");
         let words = || lower.split('_');
@@ -337,6 +341,12 @@ impl Reader<'_> {
             _ => Truth::Unknown,
         }
     }
+}
+
+/// The start of a word that `truth_by_name` knows, in any letter case.
+fn may_tell(letters: &[u8]) -> bool {
+    let lower = [letters[0] | 0x20, letters[1] | 0x20, letters[2] | 0x20];
+    matches!(&lower, b"cud" | b"gpu" | b"mps" | b"ddp" | b"dis" | b"ava" | b"ins" | b"has" | b"hav" | b"che")
 }
 
 /// The switch for the GPU in `getattr(args, "cuda", False)` or `options.get("use_gpu")`, unless its default is on.
