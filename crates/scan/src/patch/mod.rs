@@ -114,8 +114,9 @@ fn patch_file(
         Problem::new("file_changed", format!("{} changed while it was being scanned.", file.path))
             .hint("Try again.")
     })?;
-    if !file.outline.traits.imports_helper
-        && let Some(first) = edits.iter().find(|it| it.calls_helper())
+    // An earlier patch may have put the import below this one's first edit.
+    if let Some(first) = edits.iter().find(|it| it.calls_helper())
+        && file.outline.traits.imports_helper_at.is_none_or(|at| at > first.range.start())
     {
         let Some(&site) = file.outline.import_sites.iter().rfind(|&&site| site <= first.range.start()) else {
             return Ok(None);

@@ -318,7 +318,8 @@ pub struct Traits {
     pub computes_extension_name: bool,
     /// Its defaults are for what a YAML file leaves unsaid.
     pub has_node_defaults: bool,
-    pub imports_helper: bool,
+    /// Where it first imports the helper, outside any function.
+    pub imports_helper_at: Option<TextSize>,
     /// The helper, or a trainer such as Lightning's, places something on the target's device.
     pub picks_device: bool,
     /// It calls `torch.jit.script`.

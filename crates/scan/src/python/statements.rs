@@ -149,7 +149,9 @@ impl<'a> Reader<'a> {
 
     pub(super) fn imported(&mut self, path: &str, range: TextRange) {
         self.outline.traits.uses_torch |= rules::is_torch_or_built_on_it(path);
-        self.outline.traits.imports_helper |= path.ends_with(patch::HELPER) && self.names.is_top_level();
+        if path.ends_with(patch::HELPER) && self.names.is_top_level() {
+            self.outline.traits.imports_helper_at.get_or_insert(range.start());
+        }
         rules::import(self, path, range);
         self.refer(path, Usage::Import, range);
     }

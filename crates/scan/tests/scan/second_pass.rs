@@ -161,3 +161,12 @@ fn a_move_behind_a_switch_that_is_fixed_anyway_holds_back_no_choice_of_device() 
     let safe = portproof_model::scan::FixSafety::Safe;
     assert_eq!(fixes, [("demo.py", safe), ("tools.py", safe)]);
 }
+
+#[test]
+fn a_later_patch_above_the_helpers_import_gets_one_of_its_own() {
+    let folder = project(&[("train.py", "chosen = 'cuda'\nimport torch\nrun(x.cuda(), chosen)\n")]);
+    apply(folder.path(), false);
+    apply(folder.path(), true);
+    let code = std::fs::read_to_string(folder.path().join("train.py")).unwrap();
+    assert!(code.starts_with("import portproof_device\nchosen = portproof_device.pick()\n"), "{code}");
+}
