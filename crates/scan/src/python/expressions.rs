@@ -50,16 +50,14 @@ impl<'a> Reader<'a> {
             let parameters = expr.as_lambda_expr().and_then(|it| it.parameters.as_deref());
             parameters.into_iter().flatten().for_each(|it| self.note_hidden(it.name()));
         }
-        let outer = self.block;
-        if let Some(part) = self.empty_loop_in(expr) {
-            self.beneath(expr, |reader| reader.visit_expr(&part.iter));
-            self.block = self.behind(Gate::Skipped);
-            let element =
-                expr.as_list_comp_expr().map(|it| &*it.elt).or(expr.as_generator_expr().map(|it| &*it.elt));
+        if let Some((element, part)) = self.empty_loop_in(expr) {
             self.beneath(expr, |reader| {
-                [Some(&part.target), element].into_iter().flatten().for_each(|it| reader.visit_expr(it))
+                reader.visit_expr(&part.iter);
+                let skipped = reader.behind(Gate::Skipped);
+                reader.within(skipped, |reader| {
+                    [&part.target, element].into_iter().for_each(|it| reader.visit_expr(it))
+                });
             });
-            self.block = outer;
         } else {
             self.beneath(expr, |reader| walk_expr(reader, expr));
         }
@@ -68,16 +66,18 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The loop of `[describe(i) for i in range(torch.cuda.device_count())]`, which has nothing to go through.
-    fn empty_loop_in(&self, expr: &'a Expr) -> Option<&'a Comprehension> {
-        let parts = expr
-            .as_list_comp_expr()
-            .map(|it| &it.generators)
-            .or(expr.as_generator_expr().map(|it| &it.generators))?;
-        let [part] = &parts[..] else { return None };
+    /// The element and the loop of `[describe(i) for i in range(torch.cuda.device_count())]`, which has nothing to go through.
+    fn empty_loop_in(&self, expr: &'a Expr) -> Option<(&'a Expr, &'a Comprehension)> {
+        let (element, parts) = match expr {
+            Expr::ListComp(list) => (&*list.elt, &list.generators[..]),
+            Expr::Generator(lazy) => (&*lazy.elt, &lazy.generators[..]),
+            _ => return None,
+        };
+        let [part] = parts else { return None };
         let count = rules::counts::gone_through(self, &part.iter).filter(|_| part.ifs.is_empty())?;
         let is_asked_here = count.is_call_expr() && self.truth(count) == Truth::No;
-        (is_asked_here && !mentions(self.text(expr), &["process(", ".cuda(", ".to("])).then_some(part)
+        (is_asked_here && !mentions(self.text(expr), &["process(", ".cuda(", ".to("]))
+            .then_some((element, part))
     }
 
     fn call(&mut self, expr: &'a Expr, call: &'a ExprCall) {

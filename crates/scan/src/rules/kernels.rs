@@ -156,6 +156,12 @@ fn custom_operator(reader: &mut Reader, decorator: &Expr) {
     reader.report_if(is_for_cuda && !reader.code().contains("register_kernel"), hit);
 }
 
+/// The text that names what `call` loads: its arguments, or the one of two names that the target takes.
+fn library_in<'a>(reader: &Reader<'a>, call: &ExprCall) -> &'a str {
+    let choice = call.arguments.args.first().filter(|it| it.is_if_expr());
+    reader.text(choice.map_or(call.arguments.range, |it| reader.taken_arm(it).range()))
+}
+
 /// PTX gives each instruction a type, as in `tanh.approx.f32`, where AMD's assembly has `v_exp_f32`.
 fn holds_ptx(kernel: &str) -> bool {
     kernel.contains("inline_asm_elementwise(")
@@ -200,11 +206,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             reader.report(Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(When::LoadsOwnBuild))
         }
         "ctypes.CDLL" | "ctypes.cdll.LoadLibrary"
-            if call
-                .arguments
-                .args
-                .first()
-                .is_some_and(|it| mentions(reader.text(reader.taken_arm(it)), &["cuda", "libnv"])) =>
+            if mentions(library_in(reader, call), &["cuda", "libnv"]) =>
         {
             reader.report(
                 Hit::new(&RUN_TIME_BUILD, call).impact(Blocks).tie(Tie::Required).remedy(WRITE_A_FALLBACK),
@@ -212,13 +214,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         }
         // A library that the project builds with nvcc is known by its name, as an extension is.
         "ctypes.CDLL" | "ctypes.cdll.LoadLibrary" | "numpy.ctypeslib.load_library" => {
-            let chosen = call
-                .arguments
-                .args
-                .first()
-                .filter(|it| it.is_if_expr())
-                .map(|it| reader.taken_arm(it).range());
-            let mut words = reader.text(chosen.unwrap_or(call.arguments.range)).split(['"', '\'', '/']);
+            let mut words = library_in(reader, call).split(['"', '\'', '/']);
             if let Some(name) = words
                 .find_map(|word| word.strip_suffix(".so"))
                 .filter(|it| !it.contains('.') && !it.is_empty())

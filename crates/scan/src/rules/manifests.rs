@@ -141,13 +141,17 @@ fn sources_in_poetry(poetry: &DeValue, target: Target) -> Option<Vec<Hit>> {
     let sources = poetry.get("source")?.get_ref().as_array()?;
     let check = |entry: &DeValue| {
         let source = sources.iter().find(|it| field(it.get_ref(), "name") == field(entry, "source"))?;
-        let platform = field(entry, "platform").map(|platform| format!("sys_platform=={platform}"));
-        let marker = field(entry, "markers").or(platform.as_deref()).unwrap_or_default();
-        let text = format!("{};{marker}", field(source.get_ref(), "url")?);
+        let text = format!("{};{}", field(source.get_ref(), "url")?, marker_of(entry));
         let hit = requirement(&text, range_of(entry.get("source")?), target)?;
         Some(if entry.get("optional").is_some() { optional(hit) } else { hit })
     };
     Some(entries_of(poetry.get("dependencies")?.get_ref())?.filter_map(check).collect())
+}
+
+/// Poetry has `platform` as a short form.
+fn marker_of(entry: &DeValue) -> String {
+    let platform = || field(entry, "platform").map(|platform| format!("sys_platform=={platform}"));
+    field(entry, "markers").map(str::to_owned).or_else(platform).unwrap_or_default()
 }
 
 /// A package has one entry, or one for each marker.
@@ -203,9 +207,7 @@ fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>
                     .or_else(|| field(spec, "version"))
                     .or_else(|| field(spec, "url"))
                     .unwrap_or_default();
-                let platform = field(spec, "platform").map(|platform| format!("sys_platform=={platform}"));
-                let marker = field(spec, "markers").or(platform.as_deref()).unwrap_or_default();
-                let text = format!("{name} {version};{marker}");
+                let text = format!("{name} {version};{}", marker_of(spec));
                 add(
                     hits,
                     requirement(&text, range_of(key), target),

@@ -76,10 +76,11 @@ fn note_mover(reader: &mut Reader, call: &ExprCall, moved: &Expr) -> bool {
         return false;
     }
     // A nested function has no block, and counts for the one around it.
-    let outline = &mut reader.outline;
-    let own = outline.definitions.iter().rfind(|it| (it.at..it.end).contains(&call.start()));
-    if let Some(mover) = own.filter(|it| it.at == function.name.start() || is_named(&it.name)) {
-        outline.blocks[mover.block as usize].is_mover = true;
+    let own = reader.outline.definition_around(call.start());
+    if let Some(block) =
+        own.filter(|it| it.at == function.name.start() || is_named(&it.name)).map(|it| it.block)
+    {
+        reader.outline.blocks[block as usize].is_mover = true;
     }
     true
 }

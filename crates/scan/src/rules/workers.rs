@@ -2,7 +2,7 @@
 
 use portproof_model::scan::FindingKind::Filesystem;
 use portproof_model::scan::Impact::{Blocks, Note};
-use ruff_python_ast::{Expr, ExprCall, Stmt};
+use ruff_python_ast::{Expr, ExprCall, Stmt, StmtIf};
 
 use super::{Impacts, Rule, python};
 use crate::choices::plain_key;
@@ -57,7 +57,7 @@ pub const STATE: Rule = Rule {
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let callee = last_name(&call.func).unwrap_or_default();
     let has_workers = match keyword(call, "num_workers") {
-        _ if keyword(call, "multiprocessing_context").and_then(syntax::string) == Some("fork") => false,
+        _ if forks_its_workers(call) => false,
         Some(workers) => !is_none_here(reader, workers),
         None if callee == "DataLoader" => syntax::has_unpacking(call) && reader.has_worker_options,
         None => starts_processes(name, callee) && keyword(call, "mp_context").is_none(),
@@ -96,6 +96,15 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
 }
 
+fn forks_its_workers(loader: &ExprCall) -> bool {
+    keyword(loader, "multiprocessing_context").and_then(syntax::string) == Some("fork")
+}
+
+/// The file may then start its processes as Linux does.
+fn names_fork(reader: &Reader) -> bool {
+    mentions(reader.code(), &["fork\"", "fork'"])
+}
+
 /// The pools of `multiprocessing.dummy` have threads.
 fn starts_processes(name: &str, callee: &str) -> bool {
     name.contains("multiprocessing.")
@@ -118,10 +127,6 @@ fn unimportable_class(reader: &mut Reader, loader: &ExprCall) {
     let is_defined_in = |code: &str| {
         class.is_some_and(|it| syntax::after_each(code, &format!("class {it}")).next().is_some())
     };
-    let is_guarded = || {
-        let mut branches = reader.module.iter().filter_map(Stmt::as_if_stmt);
-        branches.any(|it| reader.text(&*it.test).contains("__main__") && is_defined_in(reader.text(it)))
-    };
     // What is split or wrapped mostly comes from the notebook's own class, if it has one.
     let is_derived =
         !made.is_call_expr() || mentions(reader.text(made), &["subset(", "concatdataset(", "random_split("]);
@@ -132,9 +137,9 @@ fn unimportable_class(reader: &mut Reader, loader: &ExprCall) {
             (is_own && !reader.code().contains("%%writefile")).then_some("in the notebook")
         }
         () if reader.function.is_some() && is_defined_in(reader.code_around()) => Some("inside a function"),
-        () => is_guarded().then_some("under the main guard"),
+        () => main_guards(reader).any(|it| is_defined_in(reader.text(it))).then_some("under the main guard"),
     };
-    if let Some(place) = place.filter(|_| !mentions(reader.code(), &["fork\"", "fork'"])) {
+    if let Some(place) = place.filter(|_| !names_fork(reader)) {
         let hit = Hit::new(&STATE, data).detail(format!("The data set's class is defined {place}."));
         let hit = hit.remedy("Define it at the top of a `.py` file, or use no workers.");
         reader.report(hit.when(When::LoadersHaveWorkers));
@@ -151,7 +156,8 @@ fn runs_in_pool(reader: &Reader) -> bool {
     };
     reader.function.is_some_and(|it| is_handed(&it.name))
         && (code.contains("Pool(") || code.contains("ProcessPoolExecutor("))
-        && !mentions(code, &["thread", "dummy", "initializer", "fork\"", "fork'"])
+        && !mentions(code, &["thread", "dummy", "initializer"])
+        && !names_fork(reader)
 }
 
 /// The key in `args.workers` or `int(opt.nThreads)`.
@@ -224,8 +230,11 @@ pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
 
 fn is_under_main_guard(reader: &Reader, definition: BlockId) -> bool {
     let at = reader.outline.blocks[definition as usize].at;
-    let mut branches = reader.module.iter().filter_map(Stmt::as_if_stmt);
-    branches.any(|it| it.range.contains(at) && reader.text(&*it.test).contains("__main__"))
+    main_guards(reader).any(|it| it.range.contains(at))
+}
+
+fn main_guards<'a>(reader: &Reader<'a>) -> impl Iterator<Item = &'a StmtIf> {
+    reader.module.iter().filter_map(Stmt::as_if_stmt).filter(|it| reader.text(&*it.test).contains("__main__"))
 }
 
 pub fn lambda(reader: &mut Reader, expr: &Expr) {
@@ -240,9 +249,7 @@ pub fn lambda(reader: &mut Reader, expr: &Expr) {
     let is_own_layer = || reader.code().contains("class Lambda(nn.Module)");
     let is_sent =
         matches!(slot.label(), Some("collate_fn" | "worker_init_fn" | "transform" | "target_transform"))
-            || slot.label() == Some("target")
-                && slot.callee() == Some("Process")
-                && !syntax::mentions(reader.code(), &["fork\"", "fork'"])
+            || slot.label() == Some("target") && slot.callee() == Some("Process") && !names_fork(reader)
             || slot.callee() == Some("Lambda")
                 && !is_inside("Sequential")
                 && (!is_own_layer() || is_inside("Compose"))
@@ -253,7 +260,7 @@ pub fn lambda(reader: &mut Reader, expr: &Expr) {
         && reader.assignment_of(holder).is_some_and(|it| reader.text(&it.targets[0]).starts_with("self."));
     let is_single_process = matches!(slot, Slot::Argument(call, _) if slot.callee() == Some("DataLoader")
         && !syntax::has_unpacking(call) && (keyword(call, "num_workers").is_none_or(|it| is_none_here(reader, it))
-            || keyword(call, "multiprocessing_context").and_then(syntax::string) == Some("fork")));
+            || forks_its_workers(call)));
     // torchvision's transforms, and their many copies, make these anew for each sample.
     let is_used_at_once = reader
         .function

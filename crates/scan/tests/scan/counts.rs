@@ -51,3 +51,18 @@ fn a_loop_that_puts_work_on_each_gpu_does_none() {
         "import torch\nfor gpu in range(torch.cuda.device_count()):  # -> cuda-query\n    run(x.to(f'{kind}:{gpu}'))",
     );
 }
+
+#[test]
+fn a_count_of_zero_is_reported_where_the_code_computes_with_it() {
+    check(
+        "import torch
+n = torch.cuda.device_count()
+print('%d GPUs' % n, 64 // max(1, n))
+batch = 32 * n  # -> cuda-query
+each = 64 // n  # -> cuda-query
+if n > 1:
+    batch = batch * n
+if torch.cuda.device_count() >= i + 1:  # -> cuda-query
+    device = f'cuda:{i}'  # -> cuda-device",
+    );
+}

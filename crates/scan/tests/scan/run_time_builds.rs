@@ -102,6 +102,14 @@ fn a_library_that_a_test_for_cuda_chooses_is_not_needed() {
 }
 
 #[test]
+fn a_library_may_be_named_by_keyword() {
+    assert!(crate::needs_cuda_with(
+        &[],
+        &[("train.py", "import ctypes\nctypes.CDLL(name='libcudart.so').run()")]
+    ));
+}
+
+#[test]
 fn cmake_may_only_look_for_cuda() {
     let found = |text| crate::alarms(&crate::scan(&[("CMakeLists.txt", text)])).len();
     assert_eq!(found("find_package(CUDA)\nif(CUDA_FOUND)\n  enable_language(CUDA)\nendif()"), 0);

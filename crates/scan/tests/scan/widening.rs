@@ -312,21 +312,6 @@ fn a_fallback_is_found_however_the_gpu_is_named() {
 }
 
 #[test]
-fn a_count_of_zero_is_reported_where_the_code_computes_with_it() {
-    crate::check(
-        "import torch
-n = torch.cuda.device_count()
-print('%d GPUs' % n, 64 // max(1, n))
-batch = 32 * n  # -> cuda-query
-each = 64 // n  # -> cuda-query
-if n > 1:
-    batch = batch * n
-if torch.cuda.device_count() >= i + 1:  # -> cuda-query
-    device = f'cuda:{i}'  # -> cuda-device",
-    );
-}
-
-#[test]
 fn what_cannot_be_widened_is_left_to_do_by_hand() {
     for (code, rule) in [
         ("if device == 'cuda:0':\n    x = x.cuda()", "cuda-transfer"),
