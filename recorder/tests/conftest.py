@@ -10,6 +10,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import torch
 
 TESTS = Path(__file__).parent
 PROJECT = "le projet d'été"
@@ -100,6 +101,11 @@ class Launched:
             pytest.skip(result["skipped"])
         assert "error" not in result, result["error"]
         return result["value"]
+
+
+@pytest.fixture(autouse=True)
+def same_draws_in_every_run():
+    torch.manual_seed(0)
 
 
 @pytest.fixture

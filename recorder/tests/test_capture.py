@@ -122,6 +122,7 @@ def killed():
     inference()
     os.kill(os.getpid(), signal.SIGKILL)
 
+torch.manual_seed(0)
 for name, (function, request) in json.loads(sys.argv[1]).items():
     if os.fork() == 0:
         steps = []

@@ -51,6 +51,12 @@ def writes_past_the_end(right, view, *rest):
     return view
 
 
+def last_draw_off_by_one(right, *args):
+    drawn = right(*args)
+    drawn[-1] += 1
+    return drawn
+
+
 def drifting():
     calls = []
 
@@ -85,7 +91,7 @@ PLANTS = {
         ATTENTION,
         lambda right, q, k, v: right(q, k, torch.cat([v[..., :256]] * 2, dim=-1)),
     ),
-    "impossible_draw": ("multinomial", lambda right, weights, count: right(weights + 1e-4, count)),
+    "impossible_draw": ("multinomial", last_draw_off_by_one),
     "reseeding": ("randn", drifting()),
     "half_linear": ("addmm", lambda right, *args: right(*args) * (args[0].dtype != torch.float16)),
     "index_add_after_empty_cache": ("index_add_", lambda right, *args: right(*args).fill_(float("nan"))),
@@ -107,6 +113,15 @@ def test_a_check_fires_on_its_fault_alone(code):
     with Planted(*PLANTS[code]):
         status, detail = diagnose.attempt(CHECKS[code].run, CPU)
     assert status == "wrong", detail
+
+
+def test_a_fault_that_strikes_by_chance_gets_the_same_diagnosis_each_time():
+    diagnoses = set()
+    for seed in range(6):
+        torch.manual_seed(seed)
+        with Planted("multinomial", lambda right, weights, count: right(weights + 1e-4, count)):
+            diagnoses.add(diagnose.attempt(CHECKS["impossible_draw"].run, CPU))
+    assert len(diagnoses) == 1
 
 
 def test_every_known_fault_has_a_source_and_a_planted_fault():

@@ -139,8 +139,9 @@ def attention_wide_head(device: Any) -> None:
 def impossible_draw(device: Any) -> str:
     weights = torch.zeros(151_936)
     weights[::7600] = 1.0
-    # One draw in 220 was impossible, so 1,024 miss it once in a hundred. They would take a CPU seconds.
-    rounds, rows = (1, 8) if device.type == "cpu" else (16, 64)
+    # On MPS one draw in 220 was impossible, which 4,096 miss once in 10^8. They would take a CPU seconds.
+    rounds, rows = {"cpu": (1, 8), "mps": (64, 64)}.get(device.type, (16, 64))
+    torch.manual_seed(0)
     table = weights.to(device).repeat(rows, 1)
     drawn = torch.cat([torch.multinomial(table, 1) for _ in range(rounds)]).cpu()
     impossible = int((drawn % 7600 != 0).sum())
