@@ -68,6 +68,11 @@ def translate(wanted: Any) -> Any:
     return pick(wanted) if str(wanted).startswith("cuda") or str(wanted).isdigit() else wanted
 
 
+def cuda_or_cpu(wanted: Any) -> Any:
+    """For a library such as XGBoost, which does not know torch's other GPUs."""
+    return wanted if kind() == "cuda" or not str(wanted).startswith(("mps", "xpu", kind())) else "cpu"
+
+
 def gpu_kind() -> str:
     """In place of "cuda" in a test of a device's type."""
     return "cuda" if kind() == "cpu" else kind()

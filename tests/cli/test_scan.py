@@ -42,7 +42,10 @@ NEUTRAL_CALLS = """
     del os.environ["PORTPROOF_CPU_AUTOCAST"]
     helper.GradScaler().load_state_dict({})
     assert pickle.loads(pickle.dumps(helper.tensor_type("LongTensor")))([3]).dtype == torch.int64
+    helper._default = lambda: "mps"
+    assert list(map(helper.cuda_or_cpu, [torch.device("mps"), "cpu", "auto"])) == ["cpu", "cpu", "auto"]
     helper._default = lambda: "cuda"
+    assert helper.cuda_or_cpu(helper.pick(1)) == helper.pick(1)
     calls = []
     setattr(torch.cuda, "synchronize", calls.append)
     helper.synchronize(1)

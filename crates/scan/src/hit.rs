@@ -65,8 +65,8 @@ pub enum When {
     OnlyRaises,
     /// Always shown. Its fix stands in for a tensor type that is handed on, so no code may need a real one.
     TypeIsOnlyCalled,
-    /// It is a parameter's default, and only a note if every call gives another value.
-    DefaultIsTaken,
+    /// It comes from the parameter's default at this place, and is only a note if every call gives another value.
+    DefaultIsTaken(TextSize),
     /// It gives the global variable of this name a value that its own file never reads.
     OthersRead(Word),
     /// An operator that older releases lack. It is a note in the end, and counts against a pin.
@@ -80,6 +80,12 @@ pub enum When {
     UnlessPinnedBelow(Release),
     /// Always shown, but no obstacle if the project lets missing operators run on the CPU.
     NoFallback,
+    /// It starts a program of this name, and counts if the project ships one that the target cannot run.
+    Starts(Word),
+    /// It is in the optional group of this name, and a note unless a script installs that.
+    Requested(Word),
+    /// It needs the environment variable of this name, and is a note if the project sets that.
+    NeverSet(Word),
     /// It stands for a test for CUDA, behind which a function may move data.
     LeadsToMove,
     /// Some script comes both to it and to this.

@@ -184,7 +184,8 @@ impl Project {
             *format == Format::Config
                 && (hit.is(&DEVICE)
                     || hit.is(&TRAINER)
-                    || hit.is(&GPU_OPTION) && hit.impact.asks_for_action())
+                    || (hit.is(&GPU_OPTION) || hit.is(&crate::rules::transfers::INDEX))
+                        && hit.impact.asks_for_action())
                 && (is_near() || source.as_ref().is_some_and(|it| names_settings(it.code(), path)))
         }
     }

@@ -18,11 +18,11 @@ use crate::patch::HELPER;
 use crate::python;
 use crate::python::calls::Calls;
 use crate::python::conditions::Conditions;
-use crate::python::facts::Fact;
-use crate::python::outline::{Block, BlockId, Outline};
+use crate::python::facts::{Fact, Word};
+use crate::python::outline::{Block, BlockId, MAIN, Outline};
 use crate::python::syntax::{has_word, mentions};
 use crate::rules::operators::{self, Operators};
-use crate::rules::{configs, manifests, native, scripts, translation};
+use crate::rules::{cmake, configs, manifests, native, scripts, translation, variables};
 
 #[rustfmt::skip]
 const SIDE_FOLDERS: &[&str] = &[
@@ -50,6 +50,8 @@ pub struct File {
     pub choices: Vec<Choices>,
     /// The lists of requirements that it has installed with its own.
     pub includes: Vec<String>,
+    /// The optional groups of the project's dependencies that it installs.
+    pub extras: Vec<Word>,
     /// The single modules that it has installed, outside any package.
     pub installed_modules: Vec<String>,
     /// The files that it has installed as programs.
@@ -87,6 +89,7 @@ impl File {
             operators: Operators::default(),
             choices: Vec::new(),
             includes: Vec::new(),
+            extras: Vec::new(),
             installed_modules: Vec::new(),
             installed_scripts: Vec::new(),
             remote_modules: Vec::new(),
@@ -158,6 +161,10 @@ impl File {
         }
         let reading = python::read(&self.path, source, target)?;
         (self.outline, self.hits) = (reading.outline, reading.hits);
+        for mut hit in manifests::script_header(source, target) {
+            hit.block = MAIN;
+            self.hits.extend(hit.on(target));
+        }
         if reading.gap.is_some() {
             // After a syntax error, the parser may put the rest of the file into the body that it was reading.
             self.outline.dormant.clear();
@@ -206,25 +213,31 @@ impl File {
                 self.calls_cuda = native::calls_cuda(source, &headers);
                 self.cpu_code = native::cpu_code(&self.path, source, needs_toolkit);
                 self.operators = operators::read(source);
-                [headers, native::removed_headers(source), untranslated(false)].concat()
+                let for_intel = native::intel_header(source).filter(|_| !self.is_side_matter());
+                [headers, native::removed_headers(source), untranslated(false), Vec::from_iter(for_intel)]
+                    .concat()
             }
             Format::CMake => {
-                self.outline.traits.builds_without_cuda = native::cmake_goes_on_without_cuda(source);
-                self.outline.extensions = native::cmake_modules(source);
-                native::cmake(source)
+                self.outline.traits.builds_without_cuda = cmake::goes_on_without_cuda(source);
+                self.outline.extensions = cmake::modules(source);
+                cmake::read(source)
             }
             Format::Shell => {
                 self.choices = commands::thinned(commands::read(source));
                 self.outline.extensions = scripts::libraries(source);
-                scripts::script(source, target)
+                self.extras = scripts::extras_asked_for(source, target);
+                self.outline.variables_set = variables::set_by_script(source);
+                let is_makefile = mentions(files::file_name(&self.path), &["makefile"]);
+                let option = is_makefile.then(|| native::build_option(source)).flatten();
+                scripts::script(source, target, false).into_iter().chain(option).collect()
             }
             Format::Container => {
                 self.installed_scripts = manifests::copied_scripts(source);
-                scripts::script(source, target)
+                scripts::script(source, target, true)
             }
             Format::Submodules => self.empty_submodules(folder, source),
             Format::Requirements => manifests::requirements(source, target),
-            Format::Manifest => manifests::manifest(source, target)?,
+            Format::Manifest => manifests::manifest(&source.text, target)?,
             Format::SetupConfig => manifests::setup_config(source, target),
             Format::Lock => manifests::lock(source, target)?,
             Format::Config if manifests::is_conda_environment(source) => {
@@ -316,7 +329,8 @@ impl File {
     }
 
     pub fn is_cuda_code(&self) -> bool {
-        self.format == Format::CudaSource || self.hits.iter().any(|hit| hit.is(&native::BINARY))
+        self.format == Format::CudaSource
+            || self.format == Format::Binary && self.hits.iter().any(|hit| hit.is(&native::BINARY))
     }
 
     pub fn defies_translation(&self) -> bool {

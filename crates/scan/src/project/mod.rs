@@ -35,6 +35,7 @@ mod requirements;
 mod route;
 mod runs;
 mod saves;
+mod surroundings;
 mod survey;
 mod switched;
 mod translation;
@@ -106,6 +107,7 @@ impl Project {
             gaps.push(files::unread(".", "no_code", "It holds no Python file or notebook."));
         }
         gaps.sort();
+        surroundings::settle(&mut files, target);
         drop_unmet_conditions(&mut files);
         let skipped = [listing.skipped, findings::thin_notes(&mut files)].concat();
         builds::settle(&mut files);

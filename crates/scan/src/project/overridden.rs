@@ -1,4 +1,4 @@
-//! A parameter's default of `"cuda"` that no call leaves in place.
+//! A parameter's default, such as `"cuda"`, that no call leaves in place.
 
 use portproof_model::scan::Impact;
 use rayon::prelude::*;
@@ -15,12 +15,10 @@ const MOST_USERS: usize = 20;
 impl Project {
     pub(super) fn settle_defaults(&mut self) {
         let defaults = self.files.iter().enumerate().flat_map(|(index, file)| {
-            let hits = file
-                .hits
-                .iter()
-                .enumerate()
-                .filter(|(_, hit)| hit.when == When::DefaultIsTaken && hit.impact.asks_for_action());
-            hits.map(move |(number, hit)| (index, number, hit.range.start()))
+            file.hits.iter().enumerate().filter_map(move |(number, hit)| match hit.when {
+                When::DefaultIsTaken(at) if hit.impact.asks_for_action() => Some((index, number, at)),
+                _ => None,
+            })
         });
         let defaults: Vec<_> = defaults.collect();
         let is_idle =

@@ -32,7 +32,9 @@ impl Project {
                             Some(format!("The data set in {} hands this out as float64.", paths[source]));
                     }
                     // It may be a parameter's default.
-                    (When::Beside(Fact::SoleSwitch(..)), Some(_)) => hit.when = When::DefaultIsTaken,
+                    (When::Beside(Fact::SoleSwitch(..)), Some(_)) => {
+                        hit.when = When::DefaultIsTaken(hit.range.start())
+                    }
                     (When::NoteUnless(_), None) => hit.impact = Impact::Note,
                     (When::Beside(_), None) => return false,
                     _ => {}

@@ -4,13 +4,16 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use portproof_model::Target;
+use portproof_model::scan::Impact;
 use regex::Regex;
+use rustc_hash::FxHashSet;
 
 use super::file::{File, position};
 use crate::files::{Format, Listed, Source, file_name, join, parent};
-use crate::hit::Hit;
+use crate::hit::When;
+use crate::python::facts::Word;
 use crate::python::syntax::has_word;
-use crate::rules::dependencies::optional;
+use crate::rules::dependencies::{DEPENDENCY, optional, requested};
 
 /// Lists that only an include leads to, beyond which the rest are not read.
 const MOST_INCLUDED: usize = 50;
@@ -42,26 +45,52 @@ pub fn settle(folder: &Path, files: &mut Vec<File>, target: Target) {
         let Some((at, path)) = unread else { break };
         files.insert(at, File::read(folder, Listed { path, format: Format::Requirements }, target));
     }
-    let is_environment =
-        |file: &File| file.format == Format::Config && file.stem().starts_with("environment");
-    let is_on_request = |file: &File| {
-        let mains: &[&str] = if is_environment(file) {
-            &["environment.yml", "environment.yaml"]
-        } else {
-            &["requirements.txt"]
-        };
-        let is_variant =
-            has_word(file_name(&file.path), &["cuda", "gpu", "dev", "test", "doc", "optional", "extra"])
-                && mains.iter().any(|main| position(files, &join(parent(&file.path), main)).is_ok());
-        (is_variant || file.is_in(&["docs", "doc"]))
-            && !files.iter().any(|it| it.includes.contains(&file.path))
-    };
-    let lists = (0..files.len()).filter(|&at| {
-        (files[at].format == Format::Requirements || is_environment(&files[at])) && is_on_request(&files[at])
-    });
-    for at in lists.collect::<Vec<_>>() {
-        let demote =
-            |hit: Hit| if hit.impact.asks_for_action() { optional(hit).on(target) } else { Some(hit) };
-        files[at].hits = std::mem::take(&mut files[at].hits).into_iter().filter_map(demote).collect();
+    let extras: FxHashSet<Word> = files.iter().flat_map(|file| &file.extras).copied().collect();
+    for at in 0..files.len() {
+        let is_included = || files.iter().any(|it| it.includes.contains(&files[at].path));
+        let is_passed_over = is_on_request(files, at, target) && !is_included();
+        // A constraint installs nothing. It only narrows down what is asked for elsewhere, as torch always is.
+        let is_constraint = files[at].format == Format::Requirements
+            && files[at].stem().starts_with("constraints")
+            && !is_included();
+        for hit in &mut files[at].hits {
+            if matches!(hit.when, When::Requested(extra) if extras.contains(&extra)) {
+                *hit = requested(hit.clone(), "One of the project's scripts installs its group.");
+            } else if hit.impact.asks_for_action() && (is_passed_over || is_constraint && hit.is(&DEPENDENCY))
+            {
+                *hit = optional(hit.clone());
+                hit.impact = Impact::Note;
+            }
+        }
     }
+}
+
+/// A list, an environment or a container recipe that is a variant of the main one, or has one for the target beside it.
+fn is_on_request(files: &[File], at: usize, target: Target) -> bool {
+    let file = &files[at];
+    let mains: &[&str] = match file.format {
+        Format::Requirements => &["requirements.txt"],
+        Format::Container => &["Dockerfile"],
+        Format::Config if file.stem().starts_with("environment") => &["environment.yml", "environment.yaml"],
+        _ => return false,
+    };
+    let (folder, name) = (parent(&file.path), file_name(&file.path));
+    let is_variant =
+        has_word(name, &["cuda", "gpu", "dev", "test", "doc.", "doc-", "doc_", "docs", "optional", "extra"])
+            && mains.iter().any(|main| position(files, &join(folder, main)).is_ok());
+    let own_words: &[&str] = match target {
+        Target::Mps => &["mac", "macos", "osx", "mps", "apple", "m1"],
+        Target::Rocm => &["rocm", "amd"],
+        Target::Xpu => &["xpu"],
+        Target::Cpu => &["cpu"],
+    };
+    let is_for_target =
+        |name: &str| name.split(['.', '_', '-']).any(|it| own_words.contains(&&*it.to_lowercase()));
+    let kind = mains[0].split('.').next().unwrap_or_default();
+    let start = position(files, &join(folder, kind)).unwrap_or_else(|at| at);
+    let mut siblings = files[start..].iter().take_while(|it| it.path.starts_with(&join(folder, kind)));
+    let is_replaced = name.starts_with(kind)
+        && !is_for_target(name)
+        && siblings.any(|it| it.format == file.format && is_for_target(file_name(&it.path)));
+    is_variant || is_replaced || file.is_in(&["docs", "doc"])
 }

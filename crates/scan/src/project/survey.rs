@@ -257,14 +257,18 @@ impl<'a> Index<'a> {
         self.hits_in(behind.nodes()).filter(is_transfer).chain(self.stand_ins_for(&behind)).collect()
     }
 
-    /// Those behind a switch that a test for CUDA sets. It may also choose the script's device, so it is left to the user.
+    /// Those behind a switch. It may also choose the script's device, so it is left to the user.
     fn survey_switches(&self, runs: &Ways) -> Survey {
         let next = runs.nodes().flat_map(|node| self.project.graph.edges_from(node)).map(Edge::to);
-        let is_switch = |node: &Node| {
-            self.guards.get(node).is_some_and(|it| it.is_answered) && runs.order(*node).is_none()
-        };
-        let mut behind: Vec<usize> =
-            next.filter(is_switch).flat_map(|node| self.stranded_by(node, runs, |_| true)).collect();
+        let guards = next.filter(|&node| runs.order(node).is_none());
+        let mut behind = Vec::new();
+        for (node, guard) in guards.filter_map(|node| Some((node, *self.guards.get(&node)?))) {
+            if guard.is_answered || guard.has_switch {
+                // One that the user sets can be switched on, which is enough for a move that suits any device.
+                let counts = |&at: &usize| guard.is_answered || !self.placed[at].hit.is(&SKIPPED_MOVE);
+                behind.extend(self.stranded_by(node, runs, |_| true).into_iter().filter(counts));
+            }
+        }
         behind.retain(|&at| !is_blocker(self.placed[at].hit));
         Survey { behind, is_stuck: true, is_vetoed: true, ..Survey::default() }
     }

@@ -61,7 +61,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A handler does without the scheduler's variables.
+    /// A handler does without the scheduler's variables, or CUDA's.
     fn excuse_scheduler(&mut self, attempt: &StmtTry, attempted: Range<usize>) {
         let does_without = |it: &ExceptHandlerExceptHandler| {
             let caught = it.type_.as_deref().map_or("Exception", |caught| self.text(caught));
@@ -70,7 +70,9 @@ impl<'a> Reader<'a> {
                 && !self.aborts(&it.body)
         };
         if handlers(attempt).any(does_without) {
-            let reads = self.hits[attempted].iter_mut().filter(|hit| hit.is(&SCHEDULER));
+            let reads = self.hits[attempted]
+                .iter_mut()
+                .filter(|hit| hit.is(&SCHEDULER) || hit.is(&rules::variables::VARIABLE));
             reads.for_each(|hit| hit.impact = hit.impact.max(Impact::Guarded));
         }
     }

@@ -348,7 +348,7 @@ pub fn is_about_tensor(expr: &Expr) -> bool {
 /// It passes on the answer of a test inside it, and nothing else.
 fn is_logic(parent: &Expr) -> bool {
     match parent {
-        Expr::BoolOp(_) | Expr::Compare(_) => true,
+        Expr::BoolOp(_) | Expr::Compare(_) | Expr::Lambda(_) => true,
         Expr::UnaryOp(negated) => negated.op == UnaryOp::Not,
         Expr::If(choice) => [&choice.body, &choice.orelse].iter().any(|arm| {
             boolean(arm).is_some()

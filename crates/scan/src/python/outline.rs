@@ -238,6 +238,8 @@ pub struct Outline {
     pub dormant: Vec<Dormant>,
     /// Where it last sets an environment variable before it imports torch.
     pub sets_environment_at: Option<TextSize>,
+    /// CUDA's environment variables that it sets, or asks whether they are set.
+    pub variables_set: Vec<Word>,
     /// Its own constants that get a second value, and the attributes in capitals that it assigns.
     pub changed_constants: Vec<Word>,
     /// The modules, by their last word, in which it may change any name.

@@ -4,7 +4,7 @@ use ruff_python_ast::{Expr, ExprCall, Stmt, StmtAssign};
 use ruff_text_size::Ranged;
 
 use super::Reader;
-use super::syntax::{last_name, string};
+use super::syntax::{last_name, pairs, string};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Slot<'a> {
@@ -112,6 +112,12 @@ impl<'a> Reader<'a> {
             inner = parent.range();
         }
         match self.statement {
+            Some(Stmt::Assign(assign))
+                if let Some((target, _)) =
+                    pairs(&assign.targets[0], &assign.value).find(|it| it.1.range() == expr.range()) =>
+            {
+                last_name(target).map_or(Slot::Listed, Slot::Named)
+            }
             _ if is_listed => Slot::Listed,
             Some(Stmt::Assign(assign)) => {
                 assign.targets.first().and_then(last_name).map_or(Slot::Other, Slot::Named)

@@ -11,7 +11,7 @@ use super::facts::Word;
 use super::lookups::is_partial;
 use super::names::{Meaning, is_common};
 use super::outline::{Block, BlockId, Gate, TOP, Usage};
-use super::syntax::{boolean, elements, integer, last_name, mentions, root, string};
+use super::syntax::{boolean, elements, integer, last_name, mentions, pairs, root, string};
 use super::truth::Truth;
 use super::value::Value;
 use crate::rules::fallbacks::holds_device;
@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
                 if let Expr::Name(list) = &*change.target
                     && change.value.is_list_expr() =>
             {
-                rules::manifests::requirement_list(self, &list.id, &change.value);
+                rules::setup_scripts::requirement_list(self, &list.id, &change.value);
                 walk_stmt(self, statement);
             }
             // A getter's result is used by its callers.
@@ -267,6 +267,7 @@ impl<'a> Reader<'a> {
                     stand_ins
                         .into_iter()
                         .for_each(|name| self.bind(name, Meaning::Value(Value::Placeholder)));
+                    pairs(target, value).for_each(|(target, value)| self.bind_answer(target, value));
                     if assigned == Value::Batch(Field::Whole) {
                         self.bind_batch(target, Field::Whole);
                     } else if assigned == Value::Array64 {
@@ -279,6 +280,14 @@ impl<'a> Reader<'a> {
                     }
                 }
             }
+        }
+    }
+
+    /// One part of `found, seed = torch.cuda.is_available(), 1`.
+    fn bind_answer(&mut self, target: &'a Expr, value: &'a Expr) {
+        if let (Expr::Name(name), Value::CudaProbe) = (target, self.value(value)) {
+            self.note_answer(target, value, Value::CudaProbe);
+            self.bind(&name.id, Meaning::Value(Value::CudaProbe));
         }
     }
 

@@ -79,6 +79,13 @@ pub fn elements(expr: &Expr) -> Option<&[Expr]> {
     }
 }
 
+/// The targets and values of `a, b = x, y`.
+pub fn pairs<'e>(targets: &'e Expr, values: &'e Expr) -> impl Iterator<Item = (&'e Expr, &'e Expr)> {
+    let is_plain = |all: &&[Expr]| !all.iter().any(Expr::is_starred_expr);
+    let both = elements(targets).filter(is_plain).zip(elements(values).filter(is_plain));
+    both.into_iter().flat_map(|(targets, values)| targets.iter().zip(values))
+}
+
 /// Whether `text` holds one of `words`, which are in lower case.
 pub fn mentions(text: &str, words: &[&str]) -> bool {
     if text.len() <= LONGEST_NAME {

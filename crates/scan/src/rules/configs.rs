@@ -7,8 +7,9 @@ use portproof_model::scan::Impact::Note;
 use regex::Regex;
 use ruff_text_size::TextRange;
 
-use super::settings::{GPU_OPTION, setting};
-use super::{dependencies, device, distributed, switches, system};
+use super::scripts::{CONTAINER, JOB};
+use super::settings::{FEATURE, GPU_OPTION, setting};
+use super::{dependencies, device, distributed, precision, switches, system, transfers};
 use crate::files::{Source, indentation};
 use crate::formula::Scalar;
 use crate::hit::{Hit, Tie};
@@ -19,6 +20,13 @@ use crate::tables;
 const TRAINER_WORDS: &[&str] = &["trainer", "lightning", "fabric", "training_arg"];
 const TRAINER_SIGNS: &[&str] =
     &["lightning", "check_val_every_n_epoch", "accumulate_grad_batches", "per_device_train_batch_size"];
+/// A file with none of these, no trainer and no path has nothing to report.
+#[rustfmt::skip]
+const TELLING_WORDS: &[&str] = &[
+    "cuda", "cupy", "gpu", "device", "dtype", "precision: amp", "precision: bf16", "precision: fp16", "nccl", "nvidia",
+    "flash_att", "xformers", "8bit", "4bit", "slurm", "_target_", "liger", "fp8", "distributed_type", "tf32", "vllm",
+    "unsloth", "quantization_bit",
+];
 /// A JSON file with more holds data, such as a tokenizer's words, and its keys may be anything.
 const MOST_ENTRIES: usize = 10_000;
 
@@ -81,7 +89,7 @@ fn entries(line: &str) -> impl Iterator<Item = &str> {
 /// YAML, JSON, TOML, INI and Gin.
 pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^[\s\-{]*["']?(?:override )?(?:\w+\.)*([A-Za-z_/]+)["']?\s*[:=]\s*["']?(\[[^\]]*\]|[A-Za-z0-9_:.\-]+(?:\$\{[^}]*\})?)["']?\s*,?\s*\}?\s*(#.*)?$"#)
+        Regex::new(r#"^[\s\-{]*["']?(?:override )?(?:\w+\.)*([A-Za-z_/][A-Za-z0-9_/]*)["']?\s*[:=]\s*(?:&\S+\s+|!!\w+\s+)?["']?(?:\$\{oc\.env:\w+,\s*["']?)?(\[[^\]]*\]|[A-Za-z0-9_:.\-]+(?:\$\{[^}]*\})?)["']?(?:\}["'])?\s*,?\s*\}?\s*(#.*)?$"#)
             .expect("a valid pattern")
     });
     let accelerators: Vec<&str> = source.lines().filter_map(|(_, line)| accelerator_in(line)).collect();
@@ -101,17 +109,34 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
         }
         let (key, value) =
             PAIR.captures(line).map(|pair| (pair[1].to_ascii_lowercase(), pair[2].to_owned()))?;
-        match (key.as_str(), value.split(':').next()?) {
+        let is_list_of_devices = value.starts_with('[') && !value.contains("cpu");
+        let first = if is_list_of_devices { value.trim_start_matches(['[', ' ', '"', '\'']) } else { &value };
+        let has = |keys: &[&str]| keys.iter().any(|it| source.text.contains(it));
+        match (key.as_str(), first.split([':', '"', '\'', ',', ']']).next()?) {
             (_, "cuda") if key.contains("device") || matches!(key.as_str(), "cuda" | "gpu" | "dev") => {
                 Some(device::in_settings(range, target))
+            }
+            // A camera has a number too.
+            ("device", number) if let Ok(index) = number.parse::<u8>() => {
+                let is_harmless =
+                    index == 0 && target != Target::Cpu || mentions(&source.text, &["camera", "webcam"]);
+                let hit = Hit::new(&transfers::INDEX, range).note_if(is_harmless);
+                Some(hit.remedy(format!("Write `{}` here, if the code takes a name.", target.as_str())))
+            }
+            ("tf32" | "allow_tf32", "true" | "True") if !for_trainer || key != "tf32" => {
+                let is_hugging_faces = has(&["num_train_epochs", "output_dir", "base_model:"]);
+                setting(&key, &value, is_hugging_faces, range, target)
+                    .or(Some(Hit::new(&precision::TF32, range)))
+            }
+            // Elsewhere than in Axolotl, these may well mean torch's own attention.
+            ("flash_attention" | "xformers_attention", "true") if has(&["base_model:"]) => {
+                Some(Hit::new(&FEATURE, range))
             }
             ("_target_", name) if let Some(package) = tables::package_of_module(name) => {
                 dependencies::package_hit(&dependencies::IMPORT, package, range, target)
                     .map(|hit| hit.tie(Tie::Editable))
             }
-            ("distributed_type", "MULTI_GPU" | "FSDP" | "DEEPSPEED") => {
-                Some(Hit::new(&super::scripts::JOB, range))
-            }
+            ("distributed_type", "MULTI_GPU" | "FSDP" | "DEEPSPEED") => Some(Hit::new(&JOB, range)),
             (_, "nccl") => {
                 let before = source.text[..range.start().to_usize()]
                     .trim_end()
@@ -122,7 +147,10 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
                     distributed::names_launcher_settings(before) && source.text.contains("num_gpu:"),
                 ))
             }
-            ("runtime" | "driver", "nvidia") => Some(Hit::new(&super::scripts::CONTAINER, range)),
+            ("runtime" | "driver", "nvidia") => Some(Hit::new(&CONTAINER, range)),
+            ("gpus", "all") | ("capabilities", "gpu") if has(&["services:"]) && !has(&["driver: nvidia"]) => {
+                Some(Hit::new(&CONTAINER, range))
+            }
             _ if mentions(&value, &["slurm"]) => Some(Hit::new(&system::SCHEDULER, range).impact(Note)),
             _ => setting(
                 &key,
@@ -136,28 +164,7 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
     let is_relevant = is_all_for_trainer
         || mentions(&source.text, TRAINER_WORDS)
         || [" /", "\"/", "'/", "=/"].iter().any(|start| source.text.contains(start))
-        || mentions(
-            &source.text,
-            &[
-                "cuda",
-                "cupy",
-                "gpu",
-                "dtype",
-                "precision: amp",
-                "precision: bf16",
-                "precision: fp16",
-                "nccl",
-                "nvidia",
-                "flash_att",
-                "8bit",
-                "4bit",
-                "slurm",
-                "_target_",
-                "liger",
-                "fp8",
-                "distributed_type",
-            ],
-        );
+        || mentions(&source.text, TELLING_WORDS);
     let (mut hits, mut sections) = (Vec::new(), Sections::default());
     for (range, line) in source.lines().filter(|_| is_relevant) {
         sections.start_line(line);

@@ -127,6 +127,27 @@ pub fn first_gpu(reader: &mut Reader, item: &ExprSubscript) {
     reader.report(hit.remedy("Use the device that the run has chosen.").fix(NeedsReview, edit));
 }
 
+/// Such a list goes to a function of the file that takes its first entry without looking.
+pub fn handed_on(reader: &mut Reader, call: &ExprCall) {
+    let is_list =
+        |it: &Expr| it.as_name_expr().is_some_and(|name| mentions(&name.id, &["gpu", "dev", "cuda"]));
+    let Some(position) = call.arguments.args.iter().position(is_list) else { return };
+    let Some(function) = call.func.as_name_expr().and_then(|it| reader.function_named(&it.id)) else {
+        return;
+    };
+    let Some(parameter) = function.parameters.iter_non_variadic_params().nth(position) else { return };
+    let (given, code) = (&call.arguments.args[position], reader.text(function));
+    let takes_first = code.contains(&format!("{}[0]", parameter.name()))
+        && !["if ", "len(", "not "].iter().any(|it| code.contains(&format!("{it}{}", parameter.name())));
+    if takes_first && reader.sole_value(reader.text(given)).and_then(|it| listed(reader, it)).is_some() {
+        let hit =
+            Hit::new(&QUERY, given).detail("The list is empty here, and the function takes its first entry.");
+        reader.report(
+            hit.remedy("Use the device that the run has chosen.").note_if(reader.current().is_conditional),
+        );
+    }
+}
+
 /// The `x` of `x.cuda()`, `x.to(device)` or the helper's `move(x)`.
 fn moved_by(value: &Expr) -> &Expr {
     match value.as_call_expr().and_then(|call| Some((call, method(call)?))) {

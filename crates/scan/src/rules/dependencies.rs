@@ -11,11 +11,12 @@ use super::{Example, Impacts, Rule, python};
 use crate::coverage::RELEASES;
 use crate::hit::{Hit, Tie, When};
 use crate::python::Reader;
+use crate::python::facts::Word;
 use crate::python::slot::Slot;
 use crate::python::syntax::{has_unpacking, mentions, string};
 use crate::tables::{self, Package, Status};
 
-pub const RULES: &[&Rule] = &[&IMPORT, &DEPENDENCY, &CUDA_BUILD, &OLD_TORCH, &PLATFORM];
+pub const RULES: &[&Rule] = &[&IMPORT, &DEPENDENCY, &CUDA_BUILD, &OTHER_BUILD, &OLD_TORCH, &PLATFORM];
 
 pub const IMPORT: Rule = Rule {
     code: "nvidia-import",
@@ -54,6 +55,16 @@ pub const CUDA_BUILD: Rule = Rule {
     example: requirements("torch==2.4.0+cu121", "torch==2.4.0"),
 };
 
+const OTHER_BUILD: Rule = Rule {
+    code: "other-build",
+    title: "Asks for torch's build for another device",
+    kind: Build,
+    impacts: Impacts([None, Some(Blocks), Some(Blocks), None]),
+    reason: "This build of torch installs, but does not find the GPU.",
+    remedy: "Install the build of torch that is made for the device.",
+    example: requirements("torch==2.8.0+cpu", "torch==2.8.0"),
+};
+
 pub const OLD_TORCH: Rule = Rule {
     code: "old-torch",
     title: "Pinned torch is too old for the device",
@@ -85,7 +96,7 @@ const PLATFORM_PACKAGES: &[&str] = &[
 ];
 
 /// Torch's index has its builds for macOS without a suffix.
-const LINUX_BUILDS: &[&str] = &["+cpu", "+rocm", "+xpu", "linux_x86_64.whl"];
+const LINUX_BUILDS: &[&str] = &["+cpu", "+rocm", "+xpu", "_x86_64.whl", "win_amd64.whl"];
 
 /// A hit that carries the package's status and replacement, unless it simply works.
 pub fn package_hit(rule: &'static Rule, package: &Package, range: TextRange, target: Target) -> Option<Hit> {
@@ -137,6 +148,16 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
         None if names_cuda_build(text) => Hit::new(&CUDA_BUILD, range),
         None if target == Target::Mps && mentions(text, LINUX_BUILDS) => Hit::new(&PLATFORM, range)
             .remedy("Ask for the plain release, without the address or the `+` suffix."),
+        None if name == "torch" && is_for_other_gpu(version, target) => Hit::new(&OTHER_BUILD, range),
+        None if is_in_build_folder(version) => Hit::new(&super::system::PATH, range)
+            .reason("`pip freeze` wrote down where conda built this package, and that folder is gone.")
+            .remedy("Keep only the name, here and in each line like it, or export again with `pip list --format=freeze`."),
+        None if name == "python" && is_pinned_below(version, (3, 8)) => Hit::new(&PLATFORM, range)
+            .reason("Python for Apple silicon begins with 3.8.")
+            .remedy("Upgrade on the NVIDIA machine first and check that, then change the device."),
+        None if name == "decord" => Hit::new(&PLATFORM, range)
+            .reason("It has no wheel for Apple silicon, and no source release.")
+            .remedy("Build it from its repository, or install the fork `decord2`."),
         None if matches!(name, "torch" | "pytorch" | "torchvision" | "torchaudio") => {
             old_torch(name, version, range, target)
         }
@@ -148,6 +169,17 @@ pub fn requirement(text: &str, range: TextRange, target: Target) -> Option<Hit> 
         hit.rules_out = RELEASES.iter().copied().find(|&release| is_pinned_below(version, release));
     }
     Some(if excludes(marker, target) { hit.impact(Guarded) } else { hit })
+}
+
+fn is_for_other_gpu(version: &str, target: Target) -> bool {
+    let suffix = version.split_once('+').map_or("", |(_, suffix)| suffix);
+    matches!(target, Target::Rocm | Target::Xpu)
+        && ["cpu", "rocm", "xpu"].iter().any(|it| suffix.starts_with(it) && *it != target.as_str())
+}
+
+/// `numpy @ file:///croot/numpy_1682520569166/work`.
+fn is_in_build_folder(version: &str) -> bool {
+    version.contains("@ file:///") && (version.ends_with("/work") || version.contains("/work/"))
 }
 
 const NEAREST_TIMM: &str =
@@ -263,4 +295,18 @@ pub fn excludes(marker: &str, target: Target) -> bool {
 /// What is installed only on request, or only as torch's own dependency on Linux.
 pub fn optional(hit: Hit) -> Hit {
     hit.impact(Note).detail("It is installed only on request or on some platforms.")
+}
+
+/// A member of an extra or another named group.
+pub fn in_group(hit: Hit, group: &str, target: Target) -> Hit {
+    let would_block =
+        hit.when == When::Always && hit.clone().on(target).is_some_and(|it| it.impact == Blocks);
+    if would_block { optional(hit).when(When::Requested(Word::of(group))) } else { optional(hit) }
+}
+
+/// Such a member, once it is known to be installed.
+pub fn requested(hit: Hit, why: &str) -> Hit {
+    let mut hit = hit.impact(Blocks).when(When::Always).detail(why);
+    hit.impact = Blocks;
+    hit
 }

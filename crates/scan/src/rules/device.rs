@@ -10,7 +10,7 @@ use ruff_text_size::{Ranged, TextRange};
 use super::device_names::{CLOSED_LIST, PARSED};
 use super::edits::{pick, wrap};
 use super::fallbacks::{CPU_FALLBACK, SKIPPED_MOVE, holds_device};
-use super::{Impacts, Rule, api, precision, python, settings, unread};
+use super::{Impacts, Rule, api, precision, python, unread};
 use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
 use crate::python::Reader;
@@ -76,7 +76,7 @@ const TAKE_A_KIND: &[&str] = &[
 ];
 
 /// Libraries that take `device="cuda"`, but do not hand it to torch.
-const OWN_DEVICE_NAMES: &[&str] =
+pub const OWN_DEVICE_NAMES: &[&str] =
     &["xgboost", "lightgbm", "faster_whisper", "ctranslate2", "warp", "taichi", "mxnet"];
 
 fn safe_if(is_safe: bool) -> FixSafety {
@@ -183,7 +183,7 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
     if slot.is_option_default() {
         hit = hit.detail("This is only a default: another device can be given at launch.");
     } else if matches!(slot, Slot::Named(_)) && reader.statement.is_some_and(Stmt::is_function_def_stmt) {
-        hit = hit.when(When::DefaultIsTaken);
+        hit = hit.when(When::DefaultIsTaken(whole.start()));
     }
     reader.report(unread::weigh(reader, hit));
 }
@@ -275,7 +275,7 @@ pub fn needed_arm(reader: &mut Reader, test: &Expr) {
 
 pub fn finish(reader: &mut Reader) {
     let selects_target = reader.looks_for_target;
-    let visibility = reader.hits.iter().filter(|hit| hit.is(&settings::VARIABLE));
+    let visibility = reader.hits.iter().filter(|hit| hit.is(&super::variables::VARIABLE));
     let visibility_set_at = visibility.map(|hit| hit.range.start()).max();
     for hit in &mut reader.hits {
         if hit.is(&CPU_FALLBACK) && selects_target {

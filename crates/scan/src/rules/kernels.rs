@@ -12,7 +12,6 @@ use ruff_text_size::Ranged;
 use super::{Example, Impacts, Rule, python, translation};
 use crate::hit::{Hit, Tie, When};
 use crate::python::Reader;
-use crate::python::outline::Usage;
 use crate::python::syntax::{elements, keyword, last_name, mentions, root, string};
 use crate::python::value::Value;
 
@@ -26,7 +25,8 @@ pub const RULES: &[&Rule] = &[
     &EXTENSION_BUILD,
 ];
 
-const WRITE_A_FALLBACK: &str = "Write the operation in plain PyTorch for other devices, and compare the two.";
+pub const WRITE_A_FALLBACK: &str =
+    "Write the operation in plain PyTorch for other devices, and compare the two.";
 
 pub const EXTENSION_IMPORT: Rule = Rule {
     code: "extension-import",
@@ -156,12 +156,6 @@ fn custom_operator(reader: &mut Reader, decorator: &Expr) {
     reader.report_if(is_for_cuda && !reader.code().contains("register_kernel"), hit);
 }
 
-/// The text that names what `call` loads: its arguments, or the one of two names that the target takes.
-fn library_in<'a>(reader: &Reader<'a>, call: &ExprCall) -> &'a str {
-    let choice = call.arguments.args.first().filter(|it| it.is_if_expr());
-    reader.text(choice.map_or(call.arguments.range, |it| reader.taken_arm(it).range()))
-}
-
 /// PTX gives each instruction a type, as in `tanh.approx.f32`, where AMD's assembly has `v_exp_f32`.
 fn holds_ptx(kernel: &str) -> bool {
     kernel.contains("inline_asm_elementwise(")
@@ -201,26 +195,6 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             let hit = run_time_build(reader, call, name);
             hit.into_iter()
                 .for_each(|hit| reader.report(if holds_ptx { beyond_translation(hit) } else { hit }));
-        }
-        "torch.ops.load_library" => {
-            reader.report(Hit::new(&RUN_TIME_BUILD, call).tie(tie).when(When::LoadsOwnBuild))
-        }
-        "ctypes.CDLL" | "ctypes.cdll.LoadLibrary"
-            if mentions(library_in(reader, call), &["cuda", "libnv"]) =>
-        {
-            reader.report(
-                Hit::new(&RUN_TIME_BUILD, call).impact(Blocks).tie(Tie::Required).remedy(WRITE_A_FALLBACK),
-            );
-        }
-        // A library that the project builds with nvcc is known by its name, as an extension is.
-        "ctypes.CDLL" | "ctypes.cdll.LoadLibrary" | "numpy.ctypeslib.load_library" => {
-            let mut words = library_in(reader, call).split(['"', '\'', '/']);
-            if let Some(name) = words
-                .find_map(|word| word.strip_suffix(".so"))
-                .filter(|it| !it.contains('.') && !it.is_empty())
-            {
-                reader.refer(name, Usage::Import, call.range());
-            }
         }
         "cupy.RawKernel"
         | "cupy.RawModule"
@@ -316,6 +290,14 @@ fn note_extension(reader: &mut Reader, call: &ExprCall) {
     let callee = last_name(&call.func).unwrap_or_default();
     // Whatever it is called, torch gives a `.cu` source to nvcc.
     let is_misnamed = callee == "CppExtension" && mentions(reader.text(&call.arguments), CU_ENDINGS);
+    let links_cuda = callee.ends_with("Extension")
+        && callee != "CUDAExtension"
+        && keyword(call, "libraries").and_then(elements).is_some_and(|all| {
+            all.iter()
+                .filter_map(string)
+                .any(|it| matches!(it, "cudart" | "cuda" | "cublas" | "cudnn" | "cufft"))
+        });
+    let is_misnamed = is_misnamed || links_cuda;
     reader.report_if(is_misnamed, Hit::new(&EXTENSION_BUILD, call));
     let builds = callee.ends_with("xtension") && callee != "CppExtension" || callee.ends_with("_ext");
     // A script that calls nvcc for one module may build others from plain C or Cython.

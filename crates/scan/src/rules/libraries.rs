@@ -1,14 +1,18 @@
 //! Calls of other libraries that come to CUDA without naming it.
 
+use portproof_model::Target;
+use portproof_model::scan::FixSafety::Safe;
 use portproof_model::scan::Impact::Note;
 use ruff_python_ast::{Expr, ExprCall};
 
+use super::device;
 use super::distributed::DATA_PARALLEL;
-use super::fallbacks::CPU_FALLBACK;
+use super::edits::wrap;
+use super::fallbacks::{CPU_FALLBACK, holds_device};
 use super::settings::{FEATURE, TRAINER};
 use crate::hit::Hit;
 use crate::python::Reader;
-use crate::python::syntax::{boolean, has_unpacking, keyword, mentions, string};
+use crate::python::syntax::{boolean, has_unpacking, keyword, last_name, mentions, string};
 
 const SB3_ALGORITHMS: &[&str] =
     &["A2C", "DDPG", "DQN", "PPO", "SAC", "TD3", "TQC", "TRPO", "QRDQN", "RecurrentPPO", "MaskablePPO"];
@@ -20,6 +24,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
     let (library, callee) =
         (name.split('.').next().unwrap_or_default(), name.rsplit('.').next().unwrap_or_default());
+    if device::OWN_DEVICE_NAMES.contains(&library) || name == "whisperx.load_model" {
+        takes_torchs_device(reader, call, if callee == "load_model" { 1 } else { usize::MAX });
+    }
     match (library, callee) {
         ("torch_geometric", "auto_select_device") => {
             let hit = Hit::new(&CPU_FALLBACK, call)
@@ -61,6 +68,19 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             reader.report_if(is_open, hit.detail("It counts if the run asks for 4 or 8 bits."));
         }
         _ => {}
+    }
+}
+
+/// The variable that names the device for torch goes to a library that knows only CUDA and the CPU.
+fn takes_torchs_device(reader: &mut Reader, call: &ExprCall, position: usize) {
+    let given = call.arguments.find_argument_value("device", position);
+    let Some(variable) = given.filter(|it| last_name(it).is_some_and(holds_device)) else { return };
+    if reader.outline.traits.uses_torch && matches!(reader.target, Target::Mps | Target::Xpu) {
+        let may_be_target = reader.outline.traits.picks_device || reader.looks_for_target;
+        let hit =
+            Hit::new(&FEATURE, variable).note_if(!may_be_target).fix(Safe, wrap(variable, "cuda_or_cpu"));
+        let hit = hit.reason("This library does not know the names that torch has for other GPUs.");
+        reader.report(hit.remedy("Give it the CPU where there is no CUDA."));
     }
 }
 

@@ -3,13 +3,14 @@
 use portproof_model::scan::FindingKind::DeviceCall;
 use portproof_model::scan::FixSafety::Safe;
 use portproof_model::scan::Impact::{Blocks, Note};
+use ruff_python_ast::helpers::any_over_body;
 use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use super::own_files::loads_own_file;
 use super::pickles::{self, loads_graphs, takes_only_weights};
 use super::{Impacts, Rule, python};
-use crate::hit::{Edit, Hit};
+use crate::hit::{Edit, Hit, When};
 use crate::patch::HELPER;
 use crate::python::Reader;
 use crate::python::outline::Load;
@@ -56,11 +57,15 @@ fn load(reader: &mut Reader, call: &ExprCall, name: &str) {
         return reader.report_if(call.arguments.len() == 1, Hit::new(&LOAD, call).fix(Safe, edit));
     }
     pickles::load(reader, call);
-    if has_unpacking(call) || location.is_some_and(|location| !location.is_none_literal_expr()) {
-        return;
-    }
+    let when = match location {
+        _ if has_unpacking(call) => None,
+        Some(Expr::Name(variable)) => when_none(reader, &variable.id),
+        location => location.is_none_or(Expr::is_none_literal_expr).then_some(When::Always),
+    };
+    let Some(when) = when else { return };
     let locations = format!("{HELPER}.map_location()");
     let edit = match location {
+        Some(Expr::Name(variable)) => Some(Edit::insert(variable.end(), format!(" or {locations}"))),
         Some(none) => Some(Edit::replace(none, locations)),
         None => append_argument(reader, call, &format!("map_location={locations}")),
     };
@@ -73,8 +78,26 @@ fn load(reader: &mut Reader, call: &ExprCall, name: &str) {
                     || loads_schedule(reader)
                     || is_made_an_array(reader),
             )
+            .when(when)
             .fix(Safe, edit),
     );
+}
+
+/// For a variable that holds nothing but `None`, or a parameter with that default which is only handed on.
+fn when_none(reader: &Reader, variable: &str) -> Option<When> {
+    let Some(function) = reader.function.filter(|_| reader.has_parameter(variable)) else {
+        return reader.sole_value(variable)?.is_none_literal_expr().then_some(When::Always);
+    };
+    let default = function.parameters.find(variable)?.default().filter(|it| it.is_none_literal_expr());
+    // Callers nearly always give a `device`.
+    let default = default.filter(|_| mentions(variable, &["loc"]))?;
+    let is_open = |it: &Expr| match it {
+        Expr::Name(name) => name.id == variable && name.ctx.is_store(),
+        Expr::Compare(test) => reader.text(&*test.left) == variable,
+        _ => false,
+    };
+    let is_tested = reader.text(function).contains(&format!("if {variable}:"));
+    (!is_tested && !any_over_body(&function.body, is_open)).then_some(When::DefaultIsTaken(default.start()))
 }
 
 fn note_file(

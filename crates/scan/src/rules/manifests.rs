@@ -2,23 +2,36 @@
 
 use portproof_model::Target;
 use portproof_model::scan::Impact::Guarded;
-use ruff_python_ast::{Expr, ExprCall, Stmt};
-use ruff_text_size::{Ranged, TextRange, TextSize};
+use ruff_text_size::{TextRange, TextSize};
+use rustc_hash::FxHashSet;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::dependencies::{CUDA_BUILD, PLATFORM, excludes, optional, requirement};
+use super::Rule;
+use super::dependencies::{CUDA_BUILD, PLATFORM, excludes, in_group, optional, requested, requirement};
+use super::system::PATH;
 use crate::files::Source;
-use crate::hit::Hit;
-use crate::python::Reader;
-use crate::python::syntax::{elements, keyword, mentions, method, string};
+use crate::hit::{Hit, When};
+use crate::python::facts::Word;
+use crate::python::syntax::mentions;
 
 fn without_comment(line: &str) -> &str {
     if line.trim_start().starts_with('#') { "" } else { line.split(" #").next().unwrap_or(line).trim() }
 }
 
 pub fn requirements(source: &Source, target: Target) -> Vec<Hit> {
-    source.lines().filter_map(|(range, line)| requirement(without_comment(line), range, target)).collect()
+    let hits = source.lines().filter_map(|(range, line)| requirement(without_comment(line), range, target));
+    with_one_alarm(hits.collect(), &PATH)
+}
+
+/// An exported environment lists many such packages for one cause.
+fn with_one_alarm(hits: Vec<Hit>, rule: &Rule) -> Vec<Hit> {
+    let mut causes = FxHashSet::default();
+    let demote_repeats = |hit: Hit| {
+        let is_repeat = hit.is(rule) && !causes.insert(hit.reason);
+        hit.note_if(is_repeat)
+    };
+    hits.into_iter().map(demote_repeats).collect()
 }
 
 pub fn is_conda_environment(source: &Source) -> bool {
@@ -26,30 +39,30 @@ pub fn is_conda_environment(source: &Source) -> bool {
 }
 
 pub fn conda_environment(source: &Source, target: Target) -> Vec<Hit> {
-    let mut section = "";
+    let (mut section, mut is_in_brackets) = ("", false);
     let mut hits: Vec<Hit> = Vec::new();
     for (range, line) in source.lines() {
-        match without_comment(line).strip_prefix('-').map(|item| item.trim().trim_matches(['"', '\''])) {
-            Some(channel) if section == "channels" => {
-                hits.extend(
-                    channel.starts_with("nvidia").then(|| Hit::new(&CUDA_BUILD, range).note_if(true)),
-                );
+        let mut rest = without_comment(line);
+        if line.starts_with(char::is_alphabetic) {
+            (section, rest) = rest.split_once(':').unwrap_or_default();
+        }
+        let list = rest.trim_start_matches([' ', '-']).trim_start_matches("pip:").trim().strip_prefix('[');
+        let items = match (list.or(is_in_brackets.then_some(rest)), rest.strip_prefix('-')) {
+            (Some(list), _) => {
+                is_in_brackets = list.matches(']').count() <= list.matches('[').count();
+                list.strip_suffix(']').filter(|_| !is_in_brackets).unwrap_or(list).split(',').collect()
             }
-            Some(item) if section == "dependencies" => hits.extend(requirement(item, range, target)),
-            None if line.starts_with(char::is_alphabetic) => {
-                section = line.split(':').next().unwrap_or_default()
-            }
-            _ => {}
+            (None, item) => Vec::from_iter(item),
+        };
+        for item in items.into_iter().map(|it| it.trim().trim_matches(['"', '\''])) {
+            hits.extend(match section {
+                "channels" => item.starts_with("nvidia").then(|| Hit::new(&CUDA_BUILD, range).note_if(true)),
+                "dependencies" => requirement(item, range, target),
+                _ => None,
+            });
         }
     }
-    // An exported environment lists many such packages for one cause.
-    let mut seen = 0;
-    let demote_repeats = |hit: Hit| {
-        seen += usize::from(hit.is(&PLATFORM));
-        let is_repeat = hit.is(&PLATFORM) && seen > 1;
-        hit.note_if(is_repeat)
-    };
-    hits.into_iter().map(demote_repeats).collect()
+    with_one_alarm(hits, &PLATFORM)
 }
 
 pub fn setup_config(source: &Source, target: Target) -> Vec<Hit> {
@@ -63,7 +76,7 @@ pub fn setup_config(source: &Source, target: Target) -> Vec<Hit> {
             (key, value) = (pair.0.trim(), pair.1);
         }
         if section.contains("extras_require") {
-            hits.extend(requirement(value, range, target).map(optional));
+            hits.extend(requirement(value, range, target).map(|hit| in_group(hit, key, target)));
         } else if key.ends_with("_requires") {
             hits.extend(requirement(value, range, target));
         }
@@ -71,53 +84,12 @@ pub fn setup_config(source: &Source, target: Target) -> Vec<Hit> {
     hits
 }
 
-pub fn setup_call(reader: &mut Reader, call: &ExprCall, name: &str) {
-    if let (Some((Expr::Name(list), "append" | "extend")), [added]) = (method(call), &*call.arguments.args) {
-        return requirement_list(reader, &list.id, added);
-    }
-    if name != "setuptools.setup" && name != "distutils.core.setup" {
-        return;
-    }
-    let listed = |expr: &Expr| -> Vec<Hit> {
-        let items = elements(expr).unwrap_or_default().iter();
-        items.filter_map(|item| requirement(string(item)?, item.range(), reader.target)).collect()
-    };
-    let mut hits: Vec<Hit> = keyword(call, "install_requires").into_iter().flat_map(listed).collect();
-    let extras = keyword(call, "extras_require").and_then(Expr::as_dict_expr);
-    hits.extend(extras.into_iter().flat_map(|extras| extras.iter_values()).flat_map(listed).map(optional));
-    hits.into_iter().for_each(|hit| reader.report(hit));
-}
-
-/// `REQUIRED = ["triton"]`, which a setup script passes on by name.
-pub fn requirement_list(reader: &mut Reader, name: &str, value: &Expr) {
-    let is_added = matches!(reader.statement, Some(Stmt::Expr(_) | Stmt::AugAssign(_)));
-    let items = elements(value).or(is_added.then_some(std::slice::from_ref(value)));
-    let Some(items) = items.filter(|_| mentions(name, &["req", "deps", "dependencies"])) else {
-        return;
-    };
-    if reader.code().contains("setup(") {
-        for item in items {
-            if let Some(hit) = string(item).and_then(|text| requirement(text, item.range(), reader.target)) {
-                reader.report(
-                    if mentions(name, &["extra", "dev", "test", "optional"])
-                        || is_added && reader.current().is_conditional
-                    {
-                        optional(hit)
-                    } else {
-                        hit
-                    },
-                );
-            }
-        }
-    }
-}
-
 fn range_of<T>(spanned: &Spanned<T>) -> TextRange {
     TextRange::new(TextSize::new(spanned.span().start as u32), TextSize::new(spanned.span().end as u32))
 }
 
-fn parse(source: &Source) -> Result<DeTable<'_>, String> {
-    DeTable::parse(&source.text).map(Spanned::into_inner).map_err(|error| error.message().to_owned())
+fn parse(text: &str) -> Result<DeTable<'_>, String> {
+    DeTable::parse(text).map(Spanned::into_inner).map_err(|error| error.message().to_owned())
 }
 
 fn field<'a>(value: &'a DeValue, name: &str) -> Option<&'a str> {
@@ -125,15 +97,41 @@ fn field<'a>(value: &'a DeValue, name: &str) -> Option<&'a str> {
 }
 
 /// pyproject.toml in the standard, Poetry, uv and PDM layouts, Pipfile and pixi.toml.
-pub fn manifest(source: &Source, target: Target) -> Result<Vec<Hit>, String> {
+pub fn manifest(text: &str, target: Target) -> Result<Vec<Hit>, String> {
     let mut hits = Vec::new();
-    let document = parse(source)?;
-    search_table(&document, "", target, &mut hits);
+    let document = parse(text)?;
     let uv = document.get("tool").and_then(|tool| tool.get_ref().get("uv"));
-    hits.extend(uv.and_then(|uv| sources_in_indexes(uv.get_ref(), target)).into_iter().flatten());
+    let named = uv.and_then(|uv| uv.get_ref().get("default-groups")?.get_ref().as_array());
+    let usual: Vec<&str> =
+        named.map_or(vec!["dev"], |all| all.iter().filter_map(|it| it.get_ref().as_str()).collect());
+    search_table(&document, "", target, &mut hits);
+    // uv installs these groups unasked, and Poetry all that are not marked optional.
     let poetry = document.get("tool").and_then(|tool| tool.get_ref().get("poetry"));
+    let groups = poetry.and_then(|it| it.get_ref().get("group")?.get_ref().as_table()).into_iter().flatten();
+    let plain = groups
+        .filter(|(_, it)| it.get_ref().get("optional").and_then(|it| it.get_ref().as_bool()) != Some(true));
+    let usual = usual.into_iter().filter(|_| document.contains_key("dependency-groups"));
+    for group in usual.chain(plain.map(|(name, _)| &**name.get_ref())) {
+        let members = hits.iter_mut().filter(|hit| hit.when == When::Requested(Word::of(group)));
+        members.for_each(|hit| *hit = requested(hit.clone(), "Its group is installed by default."));
+    }
+    hits.extend(uv.and_then(|uv| sources_in_indexes(uv.get_ref(), target)).into_iter().flatten());
     hits.extend(poetry.and_then(|it| sources_in_poetry(it.get_ref(), target)).into_iter().flatten());
     Ok(hits)
+}
+
+/// The TOML in a script's `# /// script` comment, which uv and pipx install from.
+pub fn script_header(source: &Source, target: Target) -> Vec<Hit> {
+    let Some(start) = memchr::memmem::find(source.code().as_bytes(), b"# /// script") else {
+        return Vec::new();
+    };
+    let lines = source.code()[start..].split_inclusive(['\n', '\r']);
+    let mut text = " ".repeat(start);
+    for line in lines.take_while(|it| it.trim_end() != "# ///" && it.starts_with(['#', '\n'])) {
+        // Each byte keeps its place.
+        text += &if text.len() == start { line.to_owned() } else { line.replacen('#', " ", 1) };
+    }
+    manifest(&text, target).unwrap_or_default()
 }
 
 /// Poetry takes a package from the source that its entry names.
@@ -194,7 +192,10 @@ fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>
                 for item in items {
                     match item.get_ref() {
                         DeValue::String(text) if lists_packages(&own_path) => {
-                            add(hits, requirement(text, range_of(item), target), is_optional(&own_path));
+                            let hit = requirement(text, range_of(item), target);
+                            hits.extend(hit.map(|it| {
+                                if is_optional(&own_path) { in_group(it, name, target) } else { it }
+                            }));
                         }
                         DeValue::Table(inner) => search_table(inner, &own_path, target, hits),
                         _ => {}
@@ -208,11 +209,11 @@ fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>
                     .or_else(|| field(spec, "url"))
                     .unwrap_or_default();
                 let text = format!("{name} {version};{}", marker_of(spec));
-                add(
-                    hits,
-                    requirement(&text, range_of(key), target),
-                    is_optional(path) || spec.get("optional").is_some(),
-                );
+                let hit = requirement(&text, range_of(key), target);
+                match path.strip_prefix(".tool.poetry.group.").and_then(|it| it.split('.').next()) {
+                    Some(group) => hits.extend(hit.map(|it| in_group(it, group, target))),
+                    None => add(hits, hit, is_optional(path) || spec.get("optional").is_some()),
+                }
             }
             DeValue::Table(inner) => search_table(inner, &own_path, target, hits),
             DeValue::String(address)
@@ -229,7 +230,7 @@ fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>
 
 /// uv.lock, poetry.lock, pdm.lock and pylock.toml.
 pub fn lock(source: &Source, target: Target) -> Result<Vec<Hit>, String> {
-    let document = parse(source)?;
+    let document = parse(&source.text)?;
     let packages = document.get("package").or_else(|| document.get("packages"));
     let packages: Vec<&DeValue> = packages
         .and_then(|list| list.get_ref().as_array())

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod batches;
+pub mod cmake;
 pub mod configs;
 pub mod counts;
 mod cpu_kernels;
@@ -26,9 +27,13 @@ pub mod outdated;
 mod own_files;
 pub mod pickles;
 pub mod precision;
+mod programs;
 pub mod renames;
 pub mod scripts;
 pub mod settings;
+pub mod setup_scripts;
+mod shared_libraries;
+mod shell_tests;
 pub mod switches;
 pub mod system;
 pub mod tensor_types;
@@ -38,6 +43,7 @@ pub mod transfers;
 pub mod translation;
 mod unmoved_model;
 pub mod unread;
+pub mod variables;
 pub mod versions;
 pub mod wording;
 pub mod workers;
@@ -153,17 +159,20 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     missing::call(reader, call, name);
     settings::call(reader, call);
     switches::by_position(reader, call);
+    counts::handed_on(reader, call);
     libraries::call(reader, call, name);
     distributed::call(reader, call, name);
     unmoved_model::call(reader, call, name);
     kernels::call(reader, call, name);
+    shared_libraries::call(reader, call, name);
     translation::call(reader, call, name);
     system::call(reader, call, name);
+    programs::call(reader, call, name);
     workers::call(reader, call, name);
     versions::call(reader, expr, call);
     outdated::call(reader, call, name);
     old_arguments::call(reader, call, name);
-    manifests::setup_call(reader, call, name);
+    setup_scripts::call(reader, call, name);
 }
 
 pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
@@ -210,6 +219,7 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     tensor_types::name(reader, expr, text);
     distributed::string(reader, expr, text);
     settings::string(reader, expr, text);
+    variables::string(reader, expr, text);
     libraries::optimizer_name(reader, expr, text);
     system::string(reader, expr, text);
     translation::string(reader, expr, text);
@@ -259,7 +269,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
     if let Some(name) = target.is_attribute_expr().then(|| reader.names.qualified(target)).flatten() {
         api::assignment(reader, target, &name, value);
     } else if let Expr::Name(name) = target {
-        manifests::requirement_list(reader, &name.id, value);
+        setup_scripts::requirement_list(reader, &name.id, value);
     } else {
         system::assignment(reader, target, value);
         settings::entry(reader, target, value);

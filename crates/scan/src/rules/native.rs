@@ -1,13 +1,11 @@
-//! CUDA C++, CMake, compiler options, submodules and prebuilt binaries.
+//! CUDA C++, compiler options, submodules and prebuilt binaries.
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{Build, CustomKernel, NvidiaLibrary};
 use portproof_model::scan::Impact::{Blocks, Note};
-use regex::Regex;
 use ruff_python_ast::Expr;
 use ruff_text_size::TextRange;
 
@@ -18,7 +16,8 @@ use crate::python::Reader;
 use crate::python::slot::Slot;
 use crate::python::syntax::mentions;
 
-pub const RULES: &[&Rule] = &[&SOURCE, &HEADER, &CMAKE, &SUBMODULE, &BINARY, &LINUX_BINARY, &COMPILER_OPTION];
+pub const RULES: &[&Rule] =
+    &[&SOURCE, &HEADER, &super::cmake::CMAKE, &SUBMODULE, &BINARY, &LINUX_BINARY, &COMPILER_OPTION];
 
 pub const SOURCE: Rule = Rule {
     code: "cuda-source",
@@ -45,20 +44,6 @@ const HEADER: Rule = Rule {
         file: "ops.cpp",
         before: "#include <cuda_runtime.h>",
         after: "#ifdef WITH_CUDA\n#include <cuda_runtime.h>\n#endif",
-    },
-};
-
-const CMAKE: Rule = Rule {
-    code: "cmake-cuda",
-    title: "CMake asks for CUDA",
-    kind: Build,
-    impacts: Impacts::everywhere(Blocks),
-    reason: "Configuration fails without the CUDA toolkit.",
-    remedy: "Make CUDA an option of the build.",
-    example: Example {
-        file: "CMakeLists.txt",
-        before: "enable_language(CUDA)",
-        after: "if(WITH_CUDA)\n  enable_language(CUDA)\nendif()",
     },
 };
 
@@ -121,11 +106,13 @@ const CUDA_LIBRARIES: &[&str] = &[
     "libc10_cuda", "cudart64_", "nvcuda.dll", "c10_cuda.dll", ".nv_fatbin", "__cudaRegisterFatBinary",
 ];
 
+fn is_refused_option(text: &str) -> bool {
+    matches!(text, "-fopenmp" | "-lgomp") || text.starts_with("-mavx") || text.starts_with("-msse")
+}
+
 /// A script that knows of Macs, or tries its options out, may well leave this one out there.
 pub fn compiler_option(reader: &mut Reader, expr: &Expr, text: &str) {
-    let is_refused =
-        matches!(text, "-fopenmp" | "-lgomp") || text.starts_with("-mavx") || text.starts_with("-msse");
-    if is_refused && !matches!(reader.slot(expr), Slot::Examined) {
+    if is_refused_option(text) && !matches!(reader.slot(expr), Slot::Examined) {
         let may_be_left_out = reader.current().is_conditional
             || mentions(reader.code(), &["darwin", "macos", "-xpreprocessor"]);
         reader.report(Hit::new(&COMPILER_OPTION, expr).note_if(may_be_left_out));
@@ -195,7 +182,7 @@ fn does_work(line: &str) -> bool {
 }
 
 /// The lines that match, lowered to notes inside a conditional, which `opens` and `closes` delimit.
-fn outside_conditionals(
+pub fn outside_conditionals(
     source: &Source,
     rule: &'static Rule,
     (opens, closes): (&[&str], &str),
@@ -203,9 +190,12 @@ fn outside_conditionals(
 ) -> Vec<Hit> {
     let mut conditionals: Vec<bool> = Vec::new();
     let mut hits = Vec::new();
+    let mut is_comment = false;
     for (range, line) in source.lines() {
         let line = line.trim().to_ascii_lowercase();
-        if opens.iter().any(|open| line.starts_with(open)) {
+        if is_comment || line.starts_with("/*") {
+            is_comment = !line.contains("*/");
+        } else if opens.iter().any(|open| line.starts_with(open)) {
             conditionals
                 .push(mentions(&line, &["cuda", "gpu"]) && !line.ends_with("_h") && !line.ends_with("_h_"));
         } else if line.starts_with(closes) {
@@ -250,6 +240,33 @@ pub fn removed_headers(source: &Source) -> Vec<Hit> {
         .collect()
 }
 
+/// The first header of Intel's vector instructions that no conditional encloses.
+pub fn intel_header(source: &Source) -> Option<Hit> {
+    let mut depth = 0;
+    let (range, _) = source.lines().find(|(_, line)| {
+        let line = line.trim_start();
+        depth += i32::from(line.starts_with("#if")) - i32::from(line.starts_with("#endif"));
+        depth == 0 && line.starts_with("#include") && mentions(line, &["mmintrin.h", "x86intrin.h"])
+    })?;
+    let hit = Hit::new(&COMPILER_OPTION, range).when(When::KernelIsNeeded);
+    let hit = hit.reason("Apple silicon has no AVX or SSE, so the file does not compile.");
+    Some(hit.remedy("Write a plain version of the code under `#ifndef __x86_64__`."))
+}
+
+/// The first such option in a Makefile or for CMake, unless the file knows of Macs.
+pub fn build_option(source: &Source) -> Option<Hit> {
+    let (range, _) = source.lines().find(|(_, line)| {
+        line.split('#')
+            .next()
+            .is_some_and(|it| it.split([' ', '\t', '"', '=', '(', ')']).any(is_refused_option))
+    })?;
+    let before = source.text[..range.start().to_usize()].lines().map(|it| it.trim().to_ascii_lowercase());
+    let depth: i32 =
+        before.map(|it| i32::from(it.starts_with("if")) - i32::from(it.starts_with("endif"))).sum();
+    let may_be_left_out = depth > 0 || mentions(&source.text, &["darwin", "apple", "-xpreprocessor"]);
+    Some(Hit::new(&COMPILER_OPTION, range).note_if(may_be_left_out).when(When::KernelIsNeeded))
+}
+
 /// torch's own CUDA headers are often copied from a template, and then never used.
 pub fn calls_cuda(source: &Source, headers: &[Hit]) -> bool {
     let is_torchs = |hit: &Hit| mentions(&source.text[hit.range], &["aten/cuda/", "c10/cuda/"]);
@@ -257,56 +274,6 @@ pub fn calls_cuda(source: &Source, headers: &[Hit]) -> bool {
         || ["::cuda::", "cudaMalloc", "cudaStream", "cublas", "cusparse"]
             .iter()
             .any(|name| source.text.contains(name))
-}
-
-pub fn cmake(source: &Source) -> Vec<Hit> {
-    let asks =
-        ["project", "enable_language", "find_package", "cuda_add_", "target_link_libraries", "languages"];
-    let is_cuda = |line: &str| {
-        asks.iter().any(|command| line.starts_with(command))
-            && line
-                .split(|c: char| !c.is_alphanumeric())
-                .any(|word| matches!(word, "cuda" | "cudatoolkit" | "cudnn"))
-    };
-    let only_looks = |hit: &Hit| {
-        let line = source.text[hit.range].trim().to_ascii_lowercase();
-        line.starts_with("find_package")
-            && line.contains(')')
-            && !line.contains("required")
-            && mentions(&source.text, &["cuda_found", "toolkit_found", "quiet"])
-    };
-    let hits = outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), is_cuda).into_iter();
-    hits.map(|hit| if only_looks(&hit) { hit.note_if(true) } else { hit }).collect()
-}
-
-/// The Python modules that it builds in any case, from CUDA source or in a project that cannot be configured without CUDA.
-pub fn cmake_modules(source: &Source) -> Vec<String> {
-    let adds =
-        |line: &str| line.starts_with("pybind11_add_module") || line.starts_with("nanobind_add_module");
-    let always = outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), adds);
-    let asks_for_cuda = cmake(source).into_iter().filter_map(|it| it.on(Target::Cpu)).any(|it| {
-        let line = source.text[it.range].to_ascii_lowercase();
-        it.impact == Blocks && (!line.contains("find_package") || line.contains("required"))
-    });
-    let module = |hit: Hit| {
-        let arguments = source.text[hit.range.start().to_usize()..].split(['(', ')']).nth(1)?;
-        let mut words = arguments.split_whitespace();
-        let name = words.next().filter(|_| asks_for_cuda || words.any(|it| it.ends_with(".cu")))?;
-        let project =
-            || source.text.split_once("project(")?.1.split([' ', ')', '\r', '\n']).find(|it| !it.is_empty());
-        let name = if name == "${PROJECT_NAME}" { project()? } else { name };
-        hit.on(Target::Cpu).filter(|it| it.impact == Blocks).map(|_| name.to_owned())
-    };
-    always.into_iter().filter_map(module).collect()
-}
-
-/// Whether it has steps for a build without CUDA, other than to stop.
-pub fn cmake_goes_on_without_cuda(source: &Source) -> bool {
-    static TEST: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?im)^\s*if\s*\(\s*NOT\s+\w*(?:WITH|USE|ENABLE)_CUDA\s*\)\s*(.*)")
-            .expect("a valid pattern")
-    });
-    TEST.captures_iter(&source.text).any(|test| !mentions(&test[1], &["fatal_error", "return"]))
 }
 
 /// Each submodule's path, with the line that gives it.

@@ -8,9 +8,11 @@ use portproof_model::scan::Impact::{Blocks, Guarded, Note};
 use ruff_text_size::TextRange;
 use rustc_hash::FxHashMap;
 
-use super::{Example, Impacts, Rule, dependencies, device, precision, settings, system};
+use super::shell_tests::Flow;
+use super::{Example, Impacts, Rule, dependencies, device, precision, programs, settings, system, variables};
 use crate::files::{Source, file_name};
 use crate::hit::{Hit, Tie};
+use crate::python::facts::Word;
 use crate::python::syntax::{device_kind, mentions};
 use crate::tables;
 
@@ -58,7 +60,9 @@ pub const CONTAINER: Rule = Rule {
     },
 };
 
-const PROBES: &[&str] = &["command -v nv", "which nv", "hash nv", "type nv", "if nvidia-smi"];
+const BUILD_OPTIONS: &[&str] = &["--cuda_ext", "_cuda=on", "_cublas=on"];
+/// Their tags say so only if they are not for CUDA.
+const CUDA_IMAGES: &[&str] = &["pytorch/pytorch", "vllm/vllm-openai", "lmsysorg/sglang"];
 
 /// Generated scripts repeat a few lines thousands of times.
 #[derive(Default)]
@@ -72,11 +76,10 @@ impl<'a> KnownLines<'a> {
     }
 }
 
-pub fn script(source: &Source, target: Target) -> Vec<Hit> {
+pub fn script(source: &Source, target: Target, is_container: bool) -> Vec<Hit> {
     let mut hits: Vec<Hit> = Vec::new();
     let mut job_goes_on = false;
-    // For each open `if`, whether it looked for NVIDIA's tools.
-    let mut probes: Vec<bool> = Vec::new();
+    let mut flow = Flow::new(&source.text, target, is_container);
     let mut is_installing = false;
     let mut known = KnownLines::default();
     for (range, line) in source.lines() {
@@ -84,16 +87,13 @@ pub fn script(source: &Source, target: Target) -> Vec<Hit> {
         let only_shows = matches!(line.trim_matches(' '), "nvidia-smi" | "nvcc --version" | "nvcc -V")
             && !mentions(&source.text, &["set -e", "sh -e"]);
         let line = line.trim();
-        match line.split([' ', ';']).next().unwrap_or_default() {
-            "if" | "ifeq" | "ifneq" | "ifdef" if !line.ends_with("fi") => probes.push(mentions(line, PROBES)),
-            "else" => probes.last_mut().into_iter().for_each(|probe| *probe = false),
-            "fi" | "endif" => drop(probes.pop()),
-            _ => {}
-        }
+        let part_run = flow.part_run(line);
         is_installing &= !line.starts_with("&&");
         let found =
             if is_installing { installs(line, range, target) } else { known.hits(line, range, target) };
-        let is_guarded = || probes.contains(&true) || mentions(line, PROBES) || line.contains("|| ");
+        let is_guarded = |hit: &Hit| {
+            part_run.len() < line.len() && !command(part_run, range, target).iter().any(|it| it.is(hit.rule))
+        };
         if let Some(job) = hits.last_mut().filter(|_| job_goes_on) {
             job.range = job.range.cover(range);
         }
@@ -102,7 +102,7 @@ pub fn script(source: &Source, target: Target) -> Vec<Hit> {
         hits.extend(
             found
                 .into_iter()
-                .map(|hit| if is_guarded() { hit.impact(Guarded) } else { hit.note_if(only_shows) }),
+                .map(|hit| if is_guarded(&hit) { hit.impact(Guarded) } else { hit.note_if(only_shows) }),
         );
         is_installing =
             line.ends_with('\\') && (is_installing && !line.contains("&&") || installed(line).is_some());
@@ -144,19 +144,28 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
     if line.starts_with('#') || line.starts_with("echo ") || line.starts_with("printf ") {
         return Vec::new();
     }
+    if line.contains("&&") && line.split("&&").any(|it| installed(it).is_some()) {
+        return line.split("&&").flat_map(|part| command(part, range, target)).collect();
+    }
     if let Some(packages) = installed(line) {
-        return installs(packages, range, target);
+        let asks_for_cuda = mentions(line, BUILD_OPTIONS).then(|| {
+            let hit = Hit::new(&TOOL, range).reason("This option builds the package with nvcc.");
+            hit.remedy("Leave it out, or give the package's option for this device.")
+        });
+        let packages = installs(packages, range, target);
+        return if packages.is_empty() { Vec::from_iter(asks_for_cuda) } else { packages };
     }
     let words: Vec<&str> = line
         .split([' ', '\t', '=', '(', ')', '`', ';', '|', '"', '\''])
         .filter(|word| !word.is_empty())
         .collect();
-    let programs: Vec<&str> = words.iter().map(|word| file_name(word)).collect();
+    let names: Vec<&str> = words.iter().map(|word| file_name(word)).collect();
     let (words, lower) = (|| words.iter().copied(), line.to_ascii_lowercase());
-    let runs = |wanted: &[&str]| programs.iter().any(|program| wanted.contains(program));
+    let runs = |wanted: &[&str]| names.iter().any(|name| wanted.contains(name));
     let starts = |start: &str| line.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
     let is_image = (starts("from ") || starts("from:") || starts("arg base"))
-        && mentions(&lower, &["nvidia/", "nvcr.io", "cuda", "-gpu"]);
+        && (mentions(&lower, &["nvidia/", "nvcr.io", "cuda", "-gpu"])
+            || mentions(&lower, CUDA_IMAGES) && !mentions(&lower, &["rocm", "cpu", "xpu"]));
     if is_image || runs(&["nvidia-docker"]) || line.contains("docker") && line.contains("--gpus") {
         return vec![Hit::new(&CONTAINER, range)];
     }
@@ -168,7 +177,11 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
         && line.starts_with(|c: char| !c.is_uppercase() || line.contains('='));
     // A job comes last, because it takes in the lines that continue it.
     let hits = [
-        options.find_map(|(key, value)| settings::feature(key, value, range, target)),
+        options.find_map(|(key, value)| settings::feature(key, value, range, target)).or_else(|| {
+            let pairs = words().zip(words().skip(1));
+            let found = pairs.filter_map(|(key, value)| settings::for_trainer(key, value, range, target));
+            found.filter_map(|hit| hit.on(target)).min_by_key(|hit| hit.impact)
+        }),
         found(
             runs(&["nvcc", "nvidia-smi", "nsys", "nvprof", "NVCC"])
                 || mentions(&lower, &["-lcuda", "-lcublas", "-lcudnn"]),
@@ -177,7 +190,7 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
         .or(noted(mentions(&lower, &["cuda_home", "cuda_arch", "/usr/local/cuda", "force_cuda"]), &TOOL)),
         (line.contains("device") && words().any(|word| device_kind(word) == Some("cuda")))
             .then(|| device::in_settings(range, target)),
-        found(line.contains("CUDA_VISIBLE_DEVICES") || line.contains("NCCL_"), &settings::VARIABLE).or(
+        found(line.contains("CUDA_VISIBLE_DEVICES") || line.contains("NCCL_"), &variables::VARIABLE).or(
             found(
                 words().any(|word| word.starts_with("--") && settings::is_gpu_option(word)),
                 &settings::GPU_OPTION,
@@ -189,7 +202,8 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
             &precision::MIXED,
         ),
         words().zip(words().skip(1)).find_map(|(key, value)| system::renderer(key, value, range)),
-        gpu_program(&programs, range, target),
+        gpu_program(&names, range, target),
+        programs::by_path(line, range),
         noted(is_path, &system::PATH),
         found(
             runs(&["sbatch", "srun", "salloc", "scontrol", "qsub", "bsub"]) || starts("module load"),
@@ -230,15 +244,35 @@ fn without_usage(line: &str) -> Cow<'_, str> {
     parts.map_or(line.into(), |(before, after)| format!("{before}}}{after}").into())
 }
 
-/// What follows `pip install` or `conda install`.
+/// What follows `pip install`, `conda install` or `uv add`.
 fn installed(line: &str) -> Option<&str> {
-    let (tool, packages) = line.rsplit_once(" install ")?;
-    mentions(tool.rsplit("&&").next()?, &["pip", "conda", "mamba"]).then_some(packages)
+    let added =
+        || ["uv add ", "poetry add ", "pixi add "].iter().find_map(|it| Some(line.rsplit_once(it)?.1));
+    let Some((tool, packages)) = line.rsplit_once(" install ") else { return added() };
+    mentions(tool.rsplit("&&").next()?, &["pip", "conda", "mamba", "setup.py"]).then_some(packages)
 }
 
 fn installs(packages: &str, range: TextRange, target: Target) -> Vec<Hit> {
-    let words = packages.split("&&").next().unwrap_or_default().split_whitespace();
-    words
-        .filter_map(|word| dependencies::requirement(word.trim_matches(['"', '\'']), range, target))
-        .collect()
+    let (packages, rest) = packages.split_once("&&").unwrap_or((packages, ""));
+    let words = packages.split_whitespace().map(|word| word.trim_matches(['"', '\'', ';']));
+    let later = if rest.is_empty() { Vec::new() } else { command(rest, range, target) };
+    words.filter_map(|word| dependencies::requirement(word, range, target)).chain(later).collect()
+}
+
+/// The `train` of `pip install -e ".[train]"`, and those after uv's `--extra` or `--group`.
+pub fn extras_asked_for(source: &Source, target: Target) -> Vec<Word> {
+    let mut flow = Flow::new(&source.text, target, false);
+    let has_any = [".[", "--extra ", "--group "].iter().any(|it| source.text.contains(it));
+    let lines = source.lines().take_while(|_| has_any);
+    let mut extras = Vec::new();
+    for line in lines.map(|(_, line)| flow.part_run(line.trim())).filter(|it| !it.starts_with('#')) {
+        let listed = installed(line).and_then(|it| it.split_once(".[")?.1.split(']').next());
+        let words = || line.split_whitespace();
+        let named = words()
+            .zip(words().skip(1))
+            .filter(|it| line.contains("uv ") && matches!(it.0, "--extra" | "--group"));
+        let names = listed.into_iter().flat_map(|it| it.split(',')).chain(named.map(|it| it.1));
+        extras.extend(names.map(|it| Word::of(it.trim())));
+    }
+    extras
 }

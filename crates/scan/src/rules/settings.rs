@@ -14,7 +14,7 @@ use crate::python::slot::Slot;
 use crate::python::syntax::{boolean, keyword, last_name, mentions, string as literal};
 use crate::python::truth::Truth;
 
-pub const RULES: &[&Rule] = &[&TRAINER, &FEATURE, &GPU_OPTION, &VARIABLE];
+pub const RULES: &[&Rule] = &[&TRAINER, &FEATURE, &GPU_OPTION, &super::variables::VARIABLE];
 
 pub const TRAINER: Rule = Rule {
     code: "trainer-device",
@@ -49,16 +49,6 @@ pub const GPU_OPTION: Rule = Rule {
     example: python("profile(model, use_cuda=True)", "profile(model, device=device)"),
 };
 
-pub const VARIABLE: Rule = Rule {
-    code: "cuda-variable",
-    title: "Environment variable for CUDA",
-    kind: DeviceCall,
-    impacts: Impacts::everywhere(Note),
-    reason: "Other backends ignore it. On a machine with fewer GPUs, CUDA_VISIBLE_DEVICES can hide the only one.",
-    remedy: "Set it when launching, not in the project.",
-    example: python("os.environ[\"CUDA_VISIBLE_DEVICES\"] = \"3\"", "device = args.device"),
-};
-
 const ON_XPU: &str = "Register an accelerator and a strategy for XPU.";
 
 /// `use_cuda`, `gpu_ids` or `--gpus-per-node`, but not `batch_size_per_gpu`.
@@ -89,7 +79,16 @@ pub(super) fn setting(
         "backend" if value == "cupy" => {
             hit(&FEATURE).map(|hit| hit.remedy("Use the library's plain backend, such as `torch`."))
         }
-        "use_liger_kernel" if is_on && matches!(target, Target::Mps | Target::Cpu) => hit(&FEATURE),
+        "flash_attn" if matches!(value.as_str(), "fa2" | "fa3") => hit(&FEATURE),
+        "quantization_bit" if matches!(number, Some(4 | 8)) => hit(&FEATURE),
+        "use_vllm" | "use_unsloth" if is_on && target == Target::Mps => {
+            hit(&FEATURE).map(|hit| hit.remedy("Switch it off."))
+        }
+        "use_liger_kernel" | "enable_liger_kernel"
+            if is_on && matches!(target, Target::Mps | Target::Cpu) =>
+        {
+            hit(&FEATURE)
+        }
         "mixed_precision" if value == "fp8" => hit(&FEATURE).map(|hit| hit.remedy("Use `bf16`.")),
         "optim" if super::libraries::is_optimizer_for_cuda(&value) => hit(&FEATURE),
         "mixed_precision" if matches!(value.as_str(), "fp16" | "bf16") => hit(&precision::MIXED),
@@ -141,6 +140,12 @@ pub fn feature(key: &str, value: &str, range: TextRange, target: Target) -> Opti
     let names_gpu = key == "accelerator" && matches!(value, "gpu" | "cuda");
     setting(&plain_key(key), value, key == "tf32" || names_gpu, range, target)
         .filter(|hit| hit.is(&FEATURE) || hit.is(&precision::TF32) || names_gpu)
+}
+
+/// `--trainer.devices 4` or `trainer.accelerator=gpu` in a command.
+pub fn for_trainer(key: &str, value: &str, range: TextRange, target: Target) -> Option<Hit> {
+    let (owner, key) = key.rsplit_once('.')?;
+    owner.ends_with("trainer").then(|| setting(key, value, !value.starts_with('$'), range, target))?
 }
 
 /// The default of an option that a script with Lightning's trainer offers.
@@ -239,7 +244,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall) {
             .as_deref()
             // Its value is reported where it is written.
             .filter(|key| *key != "attn_implementation")
-            .filter(|key| for_trainer || key.len() > 9 || *key == "backend" || is_gpu_option(key))
+            .filter(|key| {
+                for_trainer || key.len() > 9 || *key == "use_vllm" || *key == "backend" || is_gpu_option(key)
+            })
         else {
             continue;
         };
@@ -270,12 +277,7 @@ pub fn choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth) -
 }
 
 pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
-    let starts = ["CUDA_", "NCCL_", "CUBLAS_", "CUDNN_", "PYTORCH_CUDA_", "TORCH_CUDA_", "NVIDIA_"];
-    if starts.iter().any(|start| text.starts_with(start))
-        && !text.contains(|c: char| c.is_lowercase() || c == ' ')
-    {
-        reader.report(Hit::new(&VARIABLE, expr));
-    } else if text.starts_with("flash_attention_") && text.ends_with(|c: char| c.is_ascii_digit()) {
+    if text.starts_with("flash_attention_") && text.ends_with(|c: char| c.is_ascii_digit()) {
         let slot = reader.slot(expr);
         let is_chosen = slot.label().is_some_and(|name| mentions(name, &["att", "impl", "default"]));
         reader.report_if(

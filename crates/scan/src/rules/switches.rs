@@ -16,7 +16,7 @@ use crate::python::Reader;
 use crate::python::branches::value_of;
 use crate::python::constants::span;
 use crate::python::facts::{Asked, Fact, Word};
-use crate::python::syntax::{boolean, has_unpacking, integer, last_name, mentions, method};
+use crate::python::syntax::{boolean, elements, has_unpacking, integer, last_name, mentions, method};
 
 fn trusted(option: &str, asked: Asked) -> Fact {
     Fact::TrustedSwitch(Word::of(option), asked)
@@ -24,8 +24,10 @@ fn trusted(option: &str, asked: Asked) -> Fact {
 
 fn is_switch(name: &str) -> bool {
     mentions(name, &["cuda", "gpu"])
-        && is_gpu_option(name.trim_start_matches("no_").trim_start_matches("disable_"))
-        && !name.contains("multi")
+        && is_gpu_option(
+            name.trim_start_matches("no_").trim_start_matches("disable_").to_ascii_lowercase().as_str(),
+        )
+        && !mentions(name, &["multi"])
 }
 
 /// The ways in which a test finds a switch with this value to be on or off.
@@ -180,9 +182,35 @@ pub fn name(reader: &mut Reader, name: &str) {
     }
 }
 
+/// `os.environ.get("USE_CUDA", "1") == "1"`, `int(os.getenv("GPU", 1))` and their like.
+fn is_on_by_default(reader: &Reader, value: &Expr) -> bool {
+    let is_on = |it: &Expr| {
+        let text = reader.text(it).trim_matches(['"', '\'']);
+        ["1", "true", "yes"].iter().any(|on| text.eq_ignore_ascii_case(on))
+    };
+    match value {
+        Expr::Compare(test) if let ([CmpOp::Eq | CmpOp::In], [wanted]) = (&*test.ops, &*test.comparators) => {
+            elements(wanted).map_or(is_on(wanted), |all| all.iter().any(is_on))
+                && is_on_by_default(reader, &test.left)
+        }
+        Expr::Call(call) => match (last_name(&call.func), &*call.arguments.args) {
+            (Some("int" | "bool"), [inner]) => is_on_by_default(reader, inner),
+            (Some("lower" | "strip"), []) => method(call).is_some_and(|(it, _)| is_on_by_default(reader, it)),
+            (_, [_, default]) => {
+                is_on(default)
+                    && ["os.environ.get", "os.getenv"].iter().any(|it| reader.names.is(&call.func, it))
+            }
+            _ => false,
+        },
+        _ => false,
+    }
+}
+
 /// `self.cuda = args.cuda` only hands the option on, and a list is what its text was parsed into.
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
-    if let Some(name) = target.as_name_expr().filter(|_| reader.function.is_none()) {
+    if let Some(name) = last_name(target).filter(|it| is_switch(it) && is_on_by_default(reader, value)) {
+        option(reader, value, name, &Scalar::Flag(true));
+    } else if let Some(name) = target.as_name_expr().filter(|_| reader.function.is_none()) {
         // Where the file tests its own constant, the lines behind that test are reported.
         if is_switch(&name.id) && !reader.code().contains(&format!("if {}", name.id)) {
             given(reader, &name.id, value);

@@ -2,23 +2,22 @@
 
 use portproof_model::scan::FindingKind::{Distributed, Filesystem};
 use portproof_model::scan::Impact::{Blocks, Note};
-use ruff_python_ast::helpers::any_over_body;
 use ruff_python_ast::{Expr, ExprCall, ExprSubscript};
 use ruff_text_size::{Ranged, TextRange};
 
+use super::programs::PROGRAM;
 use super::workers::{LAMBDA, STATE, UNGUARDED_MAIN};
-use super::{Example, Impacts, Rule, python, scripts};
+use super::{Example, Impacts, Rule, python};
 use crate::hit::{Hit, Tie};
 use crate::python::Reader;
-use crate::python::launches;
 use crate::python::slot::Slot;
-use crate::python::syntax::{self, elements, keyword, last_name, leading_text};
+use crate::python::syntax::{self, last_name};
 use crate::python::truth::is_launcher_variable;
 
 pub const RULES: &[&Rule] =
     &[&UNGUARDED_MAIN, &LAMBDA, &STATE, &LINUX, &PATH, &SCHEDULER, &PROGRAM, &CASE_CLASH];
 
-const LINUX: Rule = Rule {
+pub const LINUX: Rule = Rule {
     code: "linux-only",
     title: "Exists only on Linux",
     kind: Filesystem,
@@ -51,16 +50,6 @@ pub const SCHEDULER: Rule = Rule {
     ),
 };
 
-const PROGRAM: Rule = Rule {
-    code: "outside-program",
-    title: "Calls an outside program",
-    kind: Filesystem,
-    impacts: Impacts::everywhere(Note),
-    reason: "It must be installed on the new machine, where its version or options may differ.",
-    remedy: "Install it, or do the same from Python.",
-    example: python("os.system(\"wget \" + url)", "urllib.request.urlretrieve(url, path)"),
-};
-
 pub const CASE_CLASH: Rule = Rule {
     code: "case-clash",
     title: "Names that differ only in case",
@@ -80,12 +69,6 @@ const CLUSTER_ROOTS: &[&str] = &[
 ];
 /// The same, whatever follows: `/sharedata`, `/nfshome`.
 const CLUSTER_ROOT_STARTS: &[&str] = &["share", "scratch", "nfs", "datadrive", "datadisk"];
-
-#[rustfmt::skip]
-const STARTERS: &[&str] = &[
-    "os.system", "os.popen", "subprocess.run", "subprocess.call", "subprocess.Popen", "subprocess.check_call",
-    "subprocess.check_output", "subprocess.getoutput",
-];
 
 const NO_COLAB: &str = "Use local files in place of the mounted drive, uploads and secrets.";
 
@@ -154,60 +137,8 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             let hit = texts.and_then(|(key, value)| renderer(key, value, call.range()));
             hit.into_iter().for_each(|hit| reader.report(hit));
         }
-        _ if STARTERS.contains(&name) || hands_on_command(reader, call) => program(reader, call),
         _ => {}
     }
-}
-
-/// A written command goes to a function of this file that starts its first parameter.
-fn hands_on_command(reader: &Reader, call: &ExprCall) -> bool {
-    let is_command = call.arguments.args.first().and_then(leading_text).is_some_and(|it| it.contains(' '));
-    let Some(callee) = call.func.as_name_expr().filter(|_| is_command) else { return false };
-    reader.function_named(&callee.id).is_some_and(|function| {
-        let Some(first) = function.parameters.iter().next() else { return false };
-        let starts_it = |inner: &ExprCall| {
-            inner.arguments.args.first().is_some_and(|it| reader.text(it) == first.name().as_str())
-                && reader.names.qualified(&inner.func).is_some_and(|it| STARTERS.contains(&it.as_str()))
-        };
-        any_over_body(&function.body, |it: &Expr| it.as_call_expr().is_some_and(starts_it))
-    })
-}
-
-/// The text or list behind `line.split()`, `shlex.split(line)` or a variable.
-fn written_command<'e, 'a: 'e>(reader: &Reader<'a>, command: &'e Expr) -> &'e Expr {
-    let split = command.as_call_expr().and_then(|call| match syntax::method(call)? {
-        (_, "split") if reader.names.is(&call.func, "shlex.split") => call.arguments.args.first(),
-        (line, "split") => Some(line),
-        _ => None,
-    });
-    let line = split.unwrap_or(command);
-    line.as_name_expr().and_then(|it| reader.sole_value(&it.id)).unwrap_or(line)
-}
-
-fn program(reader: &mut Reader, call: &ExprCall) {
-    let Some(command) = call.arguments.args.first().or_else(|| keyword(call, "args")) else { return };
-    let written = written_command(reader, command);
-    let first = elements(written).and_then(<[Expr]>::first).unwrap_or(written);
-    let line = leading_text(first).unwrap_or_default();
-    reader.outline.traits.may_start_python |= line.is_empty()
-        || written.range() != command.range()
-        || launches::may_start_python(reader.text(command));
-    let hits = scripts::command(line, call.range(), reader.target);
-    let program = line.split_whitespace().next().filter(|program| !program.starts_with("python"));
-    if hits.is_empty() && (program.is_some() || line.is_empty() && !reader.text(first).contains("executable"))
-    {
-        let hit = Hit::new(&PROGRAM, call);
-        reader.report(
-            program.into_iter().fold(hit, |hit, program| hit.detail(format!("It runs `{program}`."))),
-        );
-    }
-    // `os.system` raises nothing, and here nobody reads its result.
-    let is_for_show = line.starts_with("nvidia-smi")
-        && !line.contains(['>', '|'])
-        && reader.names.is(&call.func, "os.system")
-        && reader.parents.is_empty()
-        && reader.statement.is_some_and(|it| it.is_expr_stmt());
-    hits.into_iter().for_each(|hit| reader.report(hit.note_if(is_for_show).tie(Tie::Missing)));
 }
 
 pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {

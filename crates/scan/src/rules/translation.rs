@@ -111,7 +111,8 @@ pub fn obstacles(source: &Source, is_cuda: bool) -> Vec<Hit> {
         first(&|line, _| includes(line, NVIDIA_LIBRARIES))
             .map(|hit| hit.tie(Tie::Required).detail("This library exists only for NVIDIA's GPUs.")),
         first(&|line, _| {
-            line.contains("_sync(") && mentions(line, &["(0xffffffff,", "(0xffffffffu,", "(0xffffffff)"])
+            let masks = line.split("_sync(").skip(1).filter_map(|it| it.split([',', ')']).next());
+            masks.map(str::trim).any(|mask| is_full_mask(mask) || names_full_mask(&source.text, mask))
         })
         .map(|hit| {
             let hit = hit.detail("HIP wants a mask of 64 bits, and on some AMD GPUs a warp has 64 threads.");
@@ -121,6 +122,20 @@ pub fn obstacles(source: &Source, is_cuda: bool) -> Vec<Hit> {
             .map(|hit| hit.detail("ROCm has no such header.").remedy("Delete the line.")),
     ];
     hits.into_iter().flatten().collect()
+}
+
+fn is_full_mask(number: &str) -> bool {
+    number.trim_end_matches(['u', 'U']).eq_ignore_ascii_case("0xffffffff")
+}
+
+/// `#define FULL_MASK 0xffffffff`, or a constant with that value.
+fn names_full_mask(code: &str, name: &str) -> bool {
+    let values = syntax::after_each(code, name).take_while(|_| !name.is_empty());
+    values
+        .filter_map(|it| {
+            it.trim_start_matches([' ', '\t', '=', '(']).split([';', ' ', ')', '\r', '\n']).next()
+        })
+        .any(is_full_mask)
 }
 
 /// Whether CUDA source that stands in a Python file holds PTX.
@@ -174,7 +189,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
     if last_name(target) == Some("CUDA_VISIBLE_DEVICES") && syntax::string(value).is_some_and(hides_first) {
         let hit =
             Hit::new(&NVIDIA_TEST, value).detail("ROCm obeys this variable, which here hides the first GPU.");
-        reader.report(hit.remedy(super::settings::VARIABLE.remedy));
+        reader.report(hit.remedy(super::variables::VARIABLE.remedy));
     }
 }
 

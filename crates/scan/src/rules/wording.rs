@@ -4,7 +4,7 @@ use portproof_model::Target::{self, Cpu, Rocm, Xpu};
 
 use super::Rule;
 use super::distributed::{COLLECTIVE, WRAPPER};
-use super::settings::VARIABLE;
+use super::variables::VARIABLE;
 
 pub struct Wording {
     codes: &'static [&'static str],

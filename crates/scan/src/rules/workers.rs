@@ -85,15 +85,27 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             .reason("Processes can share tensors on CUDA or the CPU, but not on MPS.");
         reader.report(hit.remedy("Keep what is shared on the CPU."));
     }
-    let is_kept = matches!(name, "h5py.File" | "lmdb.open")
-        && reader.assignment_of(call).is_some_and(|it| it.targets[0].is_attribute_expr());
-    if is_kept
-        && makes_pickled_data_set(reader)
-        && reader.function.is_some_and(|it| !reader.text(it).contains(".close()"))
-    {
-        let hit = Hit::new(&STATE, call).detail("An open file cannot be pickled.");
-        reader.report(hit.when(When::LoadersHaveWorkers));
-    }
+    unpicklable_member(reader, call, name, callee);
+}
+
+/// `self.file = h5py.File(…)` or `self.names = table.keys()` in a data set.
+fn unpicklable_member(reader: &mut Reader, call: &ExprCall, name: &str, callee: &str) {
+    let member = reader.assignment_of(call).map(|it| &it.targets[0]).filter(|it| it.is_attribute_expr());
+    let Some(member) = member.filter(|_| makes_pickled_data_set(reader)) else { return };
+    let (code, hit) = (reader.code_around(), Hit::new(&STATE, call).when(When::LoadersHaveWorkers));
+    let is_replaced = || code.matches(&format!("{} = ", reader.text(member))).count() > 1;
+    let is_table = |it: &Expr| reader.value(it) == Value::Table || syntax::has_word(reader.text(it), &["df"]);
+    let hit = match (name, callee) {
+        ("h5py.File" | "lmdb.open", _) | ("", "open") if call.func.is_name_expr() || !name.is_empty() => {
+            (!code.contains(".close()")).then(|| hit.detail("An open file cannot be pickled."))
+        }
+        ("threading.Lock" | "threading.RLock", _) => Some(hit.detail("A thread's lock cannot be pickled.")),
+        (_, "keys") if syntax::method(call).is_some_and(|(owner, _)| !is_table(owner)) => {
+            Some(hit.detail("A dictionary's keys cannot be pickled.").remedy("Keep `list(…)` of them."))
+        }
+        _ => None,
+    };
+    hit.filter(|_| !is_replaced()).into_iter().for_each(|hit| reader.report(hit));
 }
 
 fn forks_its_workers(loader: &ExprCall) -> bool {

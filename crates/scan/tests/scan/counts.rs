@@ -66,3 +66,17 @@ if torch.cuda.device_count() >= i + 1:  # -> cuda-query
     device = f'cuda:{i}'  # -> cuda-device",
     );
 }
+
+#[test]
+fn an_empty_list_of_gpus_is_handed_to_a_function() {
+    crate::check(
+        "import torch
+def place(net, gpus):
+    return net.to(gpus[0])
+def look_first(net, gpus):
+    return net.to(gpus[0]) if gpus else net
+gpus = list(range(torch.cuda.device_count()))
+place(net, gpus) # -> cuda-query
+look_first(net, gpus)",
+    );
+}

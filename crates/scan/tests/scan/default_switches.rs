@@ -93,3 +93,20 @@ fn one_that_is_vetted_or_has_another_value_too_is_left_alone() {
         assert!(alarms(&found).iter().all(|it| !it.ends_with("gpu-option")), "{code}");
     }
 }
+
+#[test]
+fn the_environment_s_default_may_be_on() {
+    for (value, mark) in [
+        ("os.environ.get('USE_CUDA', '1') == '1'", "# -> gpu-option"),
+        ("bool(int(os.getenv('USE_CUDA', 1)))", "# -> gpu-option"),
+        ("os.getenv('USE_CUDA', 'True').lower() in ('true', 'yes')", "# -> gpu-option"),
+        ("os.getenv('USE_CUDA', '0') == '1'", ""),
+        ("os.getenv('NO_CUDA', '1') == '0'", ""),
+    ] {
+        for name in ["use_cuda", "USE_GPU"] {
+            let code =
+                format!("import os, torch\n{name} = {value} {mark}\nif {name}:\n    net.cuda()\nfit(net)");
+            crate::check(&code);
+        }
+    }
+}

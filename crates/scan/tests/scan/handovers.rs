@@ -208,3 +208,17 @@ fn a_name_with_a_fixed_last_word_loads_no_other_module() {
     assert_eq!(route("name"), portproof_model::scan::Route::CudaRequired);
     assert_ne!(route("f'{task}.constants'"), portproof_model::scan::Route::CudaRequired);
 }
+
+#[test]
+fn an_answer_in_a_tuple_or_a_lambda_is_widened_too() {
+    for (setting, test) in [
+        ("found, seed = TEST(), 1", "found"),
+        ("args.cuda, args.seed = TEST(), 1", "args.cuda"),
+        ("has_gpu = lambda: TEST()", "has_gpu()"),
+    ] {
+        let code = |ask, mover| format!("{}\nif {test}:\n    net.{mover}", setting.replace("TEST", ask));
+        let (before, after) =
+            (code("torch.cuda.is_available", "cuda()"), code("pd.is_available", "to(pd.pick())"));
+        crate::patches::check(true, &[(&before, &after)]);
+    }
+}

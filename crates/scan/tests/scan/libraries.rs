@@ -171,3 +171,13 @@ x.cdouble() # -> float64",
         ["2 load-without-location"]
     );
 }
+
+#[test]
+fn a_library_with_devices_of_its_own_is_kept_from_torch_s() {
+    let before = "import xgboost\ndevice = 'cuda'\nxgboost.XGBClassifier(device=device)";
+    let folder = crate::project(&[("train.py", &format!("import torch\n{before}"))]);
+    crate::patches::apply(folder.path(), false);
+    let after = std::fs::read_to_string(folder.path().join("train.py")).unwrap();
+    assert!(after.ends_with("XGBClassifier(device=portproof_device.cuda_or_cpu(device))"), "{after}");
+    crate::check(&format!("import torch\n{} # -> cuda-feature", before.replace("'cuda'", "'mps'")));
+}

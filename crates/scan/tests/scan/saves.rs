@@ -75,3 +75,14 @@ torch.save({'model': net.state_dict(), 'args': args}, path)";
         [(2, false), (3, true)]
     );
 }
+
+#[test]
+fn a_location_may_be_none_by_way_of_a_name() {
+    let loader = "import torch\ndef load(path, map_location=None):\n    return torch.load(path, map_location=map_location)";
+    crate::check(&format!("{loader} # -> load-without-location\nload(name)"));
+    let caller = ("train.py", "from weights import load\nload(name, 'cpu')");
+    assert_eq!(crate::alarms(&crate::scan(&[("weights.py", loader), caller])), [""; 0]);
+    crate::check(&loader.replace("    return", "    map_location = map_location or 'cpu'\n    return"));
+    let before = "where = None\ntorch.load(name, where)";
+    crate::patches::check(false, &[(before, &before.replace("where)", "where or pd.map_location())"))]);
+}

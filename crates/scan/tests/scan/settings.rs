@@ -144,3 +144,31 @@ options = {'load_in_8bit': False, 'attn_implementation': 'sdpa', 'load_in_4bit':
 Trainer(amp_backend='apex')  # -> cuda-feature",
     );
 }
+
+#[test]
+fn a_device_in_yaml_has_many_spellings() {
+    let settings = "device: &device cuda # -> cuda-device
+device: ${oc.env:DEVICE,cuda} # -> cuda-device
+device: \"${oc.env:DEVICE,'cuda:0'}\" # -> cuda-device
+device: ${oc.env:DEVICE,cpu}
+devices: ['cuda:0', 'cuda:1'] # -> cuda-device
+device_choices: [cuda, cpu]
+device: 1 # -> device-index
+device: 0";
+    crate::check_for(portproof_model::Target::Mps, "run.yaml", settings);
+    crate::check_for(portproof_model::Target::Cpu, "run.yaml", "device: 0 # -> device-index");
+    crate::check_for(portproof_model::Target::Cpu, "run.yaml", "camera:\n  device: 0");
+}
+
+#[test]
+fn the_settings_of_fine_tuning_tools_and_compose_select_cuda() {
+    for settings in [
+        "flash_attn: fa2 # -> cuda-feature\nenable_liger_kernel: true # -> cuda-feature\nflash_attn: sdpa",
+        "quantization_bit: 4 # -> cuda-feature\nuse_vllm: true # -> cuda-feature\nuse_vllm: false",
+        "base_model: a/b\nflash_attention: true # -> cuda-feature\ntf32: true # -> tf32",
+        "flash_attention: true\nallow_tf32: true # -> tf32\ntf32: false",
+        "services:\n  train:\n    gpus: all # -> nvidia-container",
+    ] {
+        crate::check_for(portproof_model::Target::Mps, "run.yaml", settings);
+    }
+}

@@ -65,3 +65,23 @@ DataLoader(data, num_workers=workers, collate_fn=lambda rows: rows)
 DataLoader(data, num_workers=2, collate_fn=lambda rows: rows, multiprocessing_context='fork')",
     );
 }
+
+#[test]
+fn a_data_set_keeps_what_cannot_be_pickled() {
+    crate::check(
+        "import threading
+class Rows:
+    def __init__(self, table, df):
+        self.names = table.keys() # -> spawn-state
+        self.file = open('rows.txt') # -> spawn-state
+        self.lock = threading.Lock() # -> spawn-state
+        self.listed = list(table.keys())
+        self.columns = df.keys()
+        self.image = Image.open('a.png')
+        self.order = table.keys()
+        self.order = sorted(self.order)
+    def __getitem__(self, at): ...
+if __name__ == '__main__':
+    DataLoader(Rows(table, df), num_workers=2)",
+    );
+}
