@@ -49,6 +49,7 @@ impl<'a> Reader<'a> {
             Stmt::Assert(assert) => {
                 rules::device::demand(self, &assert.test, self.truth(&assert.test));
                 rules::dependencies::asserted(self, &assert.test);
+                rules::versions::asserted(self, &assert.test);
                 self.require_import(&assert.test, true);
                 self.visit_expr(&assert.test);
             }

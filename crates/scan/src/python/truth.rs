@@ -297,12 +297,24 @@ impl Reader<'_> {
             None if self.names.is(left, "sys.platform") || self.text(left) == "platform.system()" => {
                 self.is_system(right)
             }
+            // A `torch.device` equals no string: a common slip.
+            None if self.target == Target::Cpu
+                && string(right) == Some("cpu")
+                && self.is_device_object(left) =>
+            {
+                Truth::No
+            }
             None => match self.names_device(right) {
                 Truth::Unknown => self.names_device(left),
                 known => known,
             },
         };
         truth.not_if(is_negative)
+    }
+
+    fn is_device_object(&self, variable: &Expr) -> bool {
+        let made = variable.as_name_expr().and_then(|it| self.sole_value(&it.id)?.as_call_expr());
+        made.is_some_and(|call| self.names.is(&call.func, "torch.device"))
     }
 
     fn is_system(&self, name: &Expr) -> Truth {

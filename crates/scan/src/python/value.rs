@@ -190,6 +190,9 @@ impl Reader<'_> {
     fn result(&self, call: &ExprCall) -> Value {
         match self.names.qualified(&call.func).as_deref() {
             Some("torch.cuda.is_available") => Value::CudaProbe,
+            Some(name) if name.starts_with("sklearn.") && name.ends_with(".compute_class_weight") => {
+                Value::Array64
+            }
             Some("cv2.Canny") => Value::NarrowArray,
             Some("cv2.imread" | "imageio.imread" | "imageio.v2.imread" | "skimage.io.imread") => {
                 Value::Integers
@@ -207,6 +210,7 @@ impl Reader<'_> {
                 match (keyword(call, "dtype"), call.arguments.args.first().map(|data| self.value(data))) {
                     (Some(dtype), _) if self.is_float64(dtype) => Value::Tensor64,
                     (None, Some(Value::Array64)) => Value::Tensor64,
+                    (None, Some(_)) if self.is_numpys_number(&call.arguments.args[0]) => Value::Tensor64,
                     (None, Some(Value::Unknown | Value::Table)) if name == "torch.from_numpy" => {
                         Value::FromArray
                     }
@@ -245,6 +249,16 @@ impl Reader<'_> {
             },
             _ => self.method_result(call),
         }
+    }
+
+    /// `np.log(1 / 0.07)`. In arithmetic with a tensor it widens nothing, so it is no array.
+    fn is_numpys_number(&self, data: &Expr) -> bool {
+        data.as_call_expr().is_some_and(|call| {
+            matches!(
+                self.names.qualified(&call.func).as_deref(),
+                Some("numpy.log" | "numpy.exp" | "numpy.sqrt")
+            ) && !self.text(&call.arguments).contains(char::is_alphabetic)
+        })
     }
 
     fn numpy_result(&self, call: &ExprCall) -> Value {

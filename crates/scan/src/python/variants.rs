@@ -237,8 +237,10 @@ impl<'a> Reader<'a> {
             before_next_value.any(|it| is_plain(it) && holds(it, ExprContext::Load))
         };
         // Behind a setting, any other variable may be one that the runs without it never get to.
-        let is_vital =
-            |name: &&str| arm.gate > Gate::Always && self.function.is_some() || mentions(name, WORKERS);
+        let is_vital = |name: &&str| {
+            arm.gate > Gate::Always && (self.function.is_some() || *name == "device")
+                || mentions(name, WORKERS)
+        };
         !leaves(arm.body) && self.made_in(arm.body).filter(is_vital).any(is_used_in_any_case)
     }
 
@@ -248,7 +250,10 @@ impl<'a> Reader<'a> {
     }
 
     fn made_in(&self, body: &[Stmt]) -> impl Iterator<Item = &'a str> {
-        let calls = body.iter().filter_map(Stmt::as_assign_stmt).filter(|it| it.value.is_call_expr());
+        let calls = body
+            .iter()
+            .filter_map(Stmt::as_assign_stmt)
+            .filter(|it| it.value.is_call_expr() || self.text(&it.targets[0]) == "device");
         calls.map(|it| self.text(&it.targets[0])).filter(|name| self.is_unset(name))
     }
 

@@ -1,9 +1,12 @@
 //! Choosing a device: naming CUDA, and refusing to go on without CUDA.
 
+use std::sync::LazyLock;
+
 use portproof_model::Target;
 use portproof_model::scan::FindingKind::{CudaApi, DeviceCall};
 use portproof_model::scan::FixSafety::{self, NeedsReview, Safe};
 use portproof_model::scan::Impact::{Blocks, Guarded, Note};
+use regex::Regex;
 use ruff_python_ast::{Expr, ExprCall, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
@@ -185,7 +188,33 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
     } else if matches!(slot, Slot::Named(_)) && reader.statement.is_some_and(Stmt::is_function_def_stmt) {
         hit = hit.when(When::DefaultIsTaken(whole.start()));
     }
+    if reader.target == Target::Cpu
+        && (label == "device" || is_option("device"))
+        && is_reset_without_cuda(reader, expr)
+    {
+        hit = hit.impact(Note).detail("A later line takes the CPU where there is no CUDA.");
+    }
     reader.report(unread::weigh(reader, hit));
+}
+
+/// The next use of the variable or option is `if not torch.cuda.is_available(): device = "cpu"`, or its like.
+fn is_reset_without_cuda(reader: &Reader, name: &Expr) -> bool {
+    static RESET: LazyLock<Regex> = LazyLock::new(|| {
+        let (asked, cpu) = (r"torch\.cuda\.is_available\(\)", r#"["']cpu["']"#);
+        let branch = format!(r"if [^\n]*not {asked}:\s*(?:print\(.*\s*)?([\w.]*device) *= *{cpu}");
+        Regex::new(&format!(r"{branch}|([\w.]*device) *= *([\w.]*device) if {asked} else {cpu}"))
+            .expect("a valid pattern")
+    });
+    let after = &reader.code()[name.end().to_usize()..];
+    RESET.captures(after).is_some_and(|found| {
+        let variable = found.get(1).or(found.get(2)).map_or("", |it| it.as_str());
+        let between = &after[..found.get(0).map_or(0, |it| it.start())];
+        let is_same = match reader.statement.and_then(Stmt::as_assign_stmt) {
+            Some(assign) => reader.text(&assign.targets[0]) == variable,
+            None => variable.contains('.'),
+        };
+        is_same && found.get(3).is_none_or(|it| it.as_str() == variable) && !between.contains(variable)
+    })
 }
 
 fn stands_for_autocast(callee: &str) -> bool {

@@ -161,7 +161,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                 .detail("On one device the trainer starts no process group.");
             reader.report(hit.remedy("Use `self.global_rank` and `self.trainer.world_size`."));
         }
-        Some("barrier" | "all_reduce" | "all_gather" | "broadcast")
+        Some("barrier" | "all_reduce" | "all_gather" | "broadcast" | "get_rank")
             if takes_group_for_granted(reader, name) =>
         {
             reader.note_fact(Fact::AsksGroup);
@@ -271,6 +271,9 @@ fn may_ask_for_wrapper(reader: &Reader) -> bool {
 
 /// Code behind an option such as `--distributed` is taken to be off, so a default that turns it on is reported.
 pub fn option(reader: &mut Reader, call: &ExprCall, name: &str) {
+    if name == "local_rank" {
+        return first_rank(reader, call);
+    }
     let default = keyword(call, "default").and_then(syntax::boolean);
     let turned_off = ["no_", "disable_"].iter().find_map(|start| name.strip_prefix(start));
     let is_on = match turned_off {
@@ -298,6 +301,20 @@ pub fn option(reader: &mut Reader, call: &ExprCall, name: &str) {
                 .remedy("Switch it off, if need be by changing the default."),
         });
     }
+}
+
+/// A default of 0, where the script takes -1 to mean one process.
+fn first_rank(reader: &mut Reader, option: &ExprCall) {
+    let is_on = keyword(option, "default").and_then(syntax::integer) >= Some(0);
+    let mut tests = syntax::after_each(reader.code(), "local_rank").map(str::trim_start);
+    let is_tested = tests.any(|it| {
+        it.strip_prefix(['!', '='])
+            .and_then(|it| it.strip_prefix('='))
+            .is_some_and(|it| it.trim_start().starts_with("-1"))
+    });
+    let hit = Hit::new(&COLLECTIVE, option).impact(Blocks).remedy("Pass `--local_rank=-1`.");
+    let hit = hit.detail("With this default, the script takes the way for several processes.");
+    reader.report_if(is_on && is_tested && !syntax::is_assigned(reader.code(), "args.local_rank"), hit);
 }
 
 pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {

@@ -89,6 +89,12 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
                 "A parameter moves with its module.",
             )
         }
+        ("torch.nn.Embedding.from_pretrained", _) if !is_narrowed_afterwards(reader) => member(
+            reader,
+            call,
+            call.arguments.find_argument_value("embeddings", 0),
+            "The table moves with its module.",
+        ),
         ("", Some((receiver, "cuda"))) => transfer(reader, call, receiver),
         ("", Some((receiver, "to"))) if moves_only(reader, call) => transfer(reader, call, receiver),
         _ if helper_function(name) == Some("move") => {

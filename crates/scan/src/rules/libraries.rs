@@ -12,12 +12,13 @@ use super::fallbacks::{CPU_FALLBACK, holds_device};
 use super::settings::{FEATURE, TRAINER};
 use crate::hit::Hit;
 use crate::python::Reader;
-use crate::python::syntax::{boolean, has_unpacking, keyword, last_name, mentions, string};
+use crate::python::syntax::{boolean, has_unpacking, keyword, last_name, mentions, method, string};
 
 const SB3_ALGORITHMS: &[&str] =
     &["A2C", "DDPG", "DQN", "PPO", "SAC", "TD3", "TQC", "TRPO", "QRDQN", "RecurrentPPO", "MaskablePPO"];
 
 pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+    numbered_for_ultralytics(reader, call);
     // Most calls are these.
     if name.is_empty() || name.starts_with("torch.") || name.starts_with('.') {
         return;
@@ -44,11 +45,26 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
             reader.report(on_gpu(call, "Use `hist`."))
         }
         (_, _) if callee.ends_with("TrainingArguments") => {
+            let is_refused = reader.target == Target::Cpu && keyword(call, "use_cpu").is_none();
+            if let Some(bf16) = keyword(call, "bf16").filter(|it| is_refused && boolean(it) == Some(true)) {
+                let hit = Hit::new(&TRAINER, bf16)
+                    .reason("Without a GPU, the trainer refuses `bf16` unless it is told to use the CPU.");
+                reader.report(hit.remedy("Pass `use_cpu=True`, or leave it out."));
+            }
             let spread = ["deepspeed", "fsdp"].into_iter().filter_map(|it| call.arguments.find_keyword(it));
             for setting in spread.filter(|it| string(&it.value).is_some_and(|it| !it.is_empty())) {
                 let hit = Hit::new(&TRAINER, setting).reason("This spreads the model over several GPUs.");
                 reader.report(hit.remedy("On one device, leave it out."));
             }
+        }
+        ("detectron2", "get_cfg") if !reader.code().contains("DEVICE") => {
+            reader.report(cuda_by_default(call, "Set `MODEL.DEVICE` to the device."))
+        }
+        (
+            "mmdet" | "mmseg" | "mmdet3d" | "mmpose",
+            "init_detector" | "init_segmentor" | "init_model" | "init_pose_model",
+        ) if call.arguments.find_argument("device", 2).is_none() && !has_unpacking(call) => {
+            reader.report(cuda_by_default(call, "Pass `device`."))
         }
         ("clip", "load") | ("whisper", "load_model") => chooses_alone(reader, call, 1),
         ("stable_baselines3" | "sb3_contrib", _) if SB3_ALGORITHMS.contains(&callee) => {
@@ -82,6 +98,24 @@ fn takes_torchs_device(reader: &mut Reader, call: &ExprCall, position: usize) {
         let hit = hit.reason("This library does not know the names that torch has for other GPUs.");
         reader.report(hit.remedy("Give it the CPU where there is no CUDA."));
     }
+}
+
+fn cuda_by_default(call: &ExprCall, remedy: &str) -> Hit {
+    Hit::new(&TRAINER, &*call.func)
+        .reason("The library's default device is CUDA, with no fallback.")
+        .remedy(remedy)
+}
+
+/// `model.train(device=0)`.
+fn numbered_for_ultralytics(reader: &mut Reader, call: &ExprCall) {
+    let Some((_, "train" | "val" | "predict" | "track" | "export")) = method(call) else { return };
+    let Some(device) = keyword(call, "device") else { return };
+    let is_numbered =
+        reader.text(device).trim_start_matches(['[', '"', '\'']).starts_with(|c: char| c.is_ascii_digit());
+    let hit = Hit::new(&TRAINER, device)
+        .reason("Ultralytics takes a number for a CUDA device, and stops without one.");
+    let remedy = format!("Write `{}` here.", reader.target.as_str());
+    reader.report_if(is_numbered && reader.code().contains("ultralytics"), hit.remedy(remedy));
 }
 
 fn starts(text: &Expr, start: &str) -> bool {

@@ -168,7 +168,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
     translation::call(reader, call, name);
     system::call(reader, call, name);
     programs::call(reader, call, name);
-    workers::call(reader, call, name);
+    workers::call(reader, expr, call, name);
     versions::call(reader, expr, call);
     outdated::call(reader, call, name);
     old_arguments::call(reader, call, name);
@@ -176,7 +176,7 @@ pub fn call<'a>(reader: &mut Reader<'a>, expr: &'a Expr, call: &'a ExprCall, nam
 }
 
 pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
-    switches::name(reader, name);
+    switches::name(reader, expr, name);
     torchscript::name(reader, expr, name);
     if name.starts_with("torch") || name.starts_with("numpy.") || name.starts_with("PIL.") {
         device::name(reader, name);
@@ -280,7 +280,7 @@ pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
 
 /// `a if test else b`, with a test whose outcome is known. True if nothing inside needs a visit.
 pub fn choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth) -> bool {
-    precision::choice(reader, choice, truth);
+    precision::choice(reader, expr, choice, truth);
     switches::choice(reader, choice);
     settings::choice(reader, expr, choice, truth) || fallbacks::choice(reader, choice, truth)
 }

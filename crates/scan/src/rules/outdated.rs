@@ -9,7 +9,7 @@ use crate::hit::{Edit, Hit, When};
 use crate::python::Reader;
 use crate::python::facts::Fact;
 use crate::python::syntax::{
-    after_each, elements, has_unpacking, integer, keyword, lines, mentions, method, string,
+    after_each, elements, has_unpacking, integer, keyword, last_name, lines, mentions, method, string,
 };
 use crate::python::value::Value;
 
@@ -125,6 +125,19 @@ fn sampler(reader: &mut Reader, class: &StmtClassDef) {
     }
 }
 
+/// `super().__init__(optimizer, last_epoch, verbose)`, in a subclass of one of torch's schedulers.
+fn hands_on_verbose(reader: &Reader, call: &ExprCall) -> bool {
+    let is_for_base = |class: &StmtClassDef| {
+        let mut bases = class.bases().iter().filter_map(|it| reader.names.qualified(it));
+        class.range.contains_range(call.range())
+            && bases.any(|it| it.starts_with("torch.optim.lr_scheduler."))
+    };
+    matches!(method(call), Some((_, "__init__")))
+        && (keyword(call, "verbose").is_some()
+            || call.arguments.args.last().and_then(last_name) == Some("verbose"))
+        && reader.module.iter().filter_map(|it| it.as_class_def_stmt()).any(is_for_base)
+}
+
 /// For a name that still exists, but cannot be called like this: what has changed, and what to do.
 fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'static str, &'static str)> {
     let lacks = |parameter, position| {
@@ -135,6 +148,9 @@ fn outdated_form(reader: &Reader, call: &ExprCall, name: &str) -> Option<(&'stat
             "Schedulers take `verbose` only in torch before 2.7.",
             "Leave it out, and print `get_last_lr()`.",
         ),
+        "" if hands_on_verbose(reader, call) => {
+            ("Schedulers take `verbose` only in torch before 2.7.", "Do not hand it on to the base class.")
+        }
         "torch.backends.mps.empty_cache" => {
             ("No release of torch has this function.", "Use `torch.mps.empty_cache`.")
         }

@@ -13,7 +13,7 @@ use super::{Impacts, Rule, python};
 use crate::hit::{Edit, Hit};
 use crate::patch::{HELPER, helper_function};
 use crate::python::Reader;
-use crate::python::branches::value_of;
+use crate::python::branches::{statements_in, value_of};
 use crate::python::slot::Slot;
 use crate::python::syntax::{boolean, is_off, keyword, last_name, mentions, method, string};
 use crate::python::truth::Truth;
@@ -100,6 +100,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
     if reader.target == Target::Cpu && helper_function(name).is_some_and(|it| it.ends_with("autocast")) {
         reader.report(Hit::new(&AUTOCAST, call).note_if(is_disabled(call)));
+    }
+    for given in &call.arguments.keywords {
+        given.arg.iter().for_each(|key| option(reader, key, &given.value));
     }
     match (name, method(call)) {
         ("torch.autocast" | "torch.amp.autocast" | "torch.amp.autocast_mode.autocast", _) => {
@@ -193,18 +196,36 @@ pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
 }
 
 fn is_about_cuda(reader: &Reader, test: &Expr) -> bool {
+    // On another GPU, a test against the CPU comes out as it does on CUDA.
+    let is_against_cpu = |test: &Expr| reader.target == Target::Cpu && mentions(reader.text(test), &["cpu"]);
+    let kept = || test.as_name_expr().and_then(|it| reader.sole_value(&it.id));
     mentions(reader.text(test), &["cuda", "gpu"])
+        || is_against_cpu(test)
+        || kept().is_some_and(|it| is_against_cpu(it) || reader.text(it).contains("cuda"))
 }
 
-pub fn choice(reader: &mut Reader, choice: &ExprIf, truth: Truth) {
-    let narrows = [&choice.body, &choice.orelse].iter().any(|arm| mentions(reader.text(&***arm), NARROWING));
+/// `fp16=torch.cuda.is_available()`.
+fn option(reader: &mut Reader, key: &str, value: &Expr) {
+    if matches!(key, "fp16" | "bf16" | "half" | "amp" | "use_amp" | "use_fp16")
+        && reader.truth(value) == Truth::No
+        && is_about_cuda(reader, value)
+    {
+        reader.report(Hit::new(&BRANCH, value));
+    }
+}
+
+pub fn choice(reader: &mut Reader, expr: &Expr, choice: &ExprIf, truth: Truth) {
+    let narrows = [&choice.body, &choice.orelse].iter().any(|arm| {
+        let text = reader.text(&***arm);
+        mentions(text, NARROWING) || text.contains("16") && reader.slot(expr).label() == Some("precision")
+    });
     if narrows && matches!(truth, Truth::Yes | Truth::No) && is_about_cuda(reader, &choice.test) {
         reader.report(Hit::new(&BRANCH, choice));
     }
 }
 
 pub fn branch(reader: &mut Reader, branch: &StmtIf) {
-    let narrows = branch.body.iter().filter(|statement| value_of(statement).is_some()).any(|statement| {
+    let narrows = statements_in(branch).filter(|statement| value_of(statement).is_some()).any(|statement| {
         let text = reader.text(statement);
         let turns_on_tf32 = statement.as_assign_stmt().is_some_and(|it| {
             last_name(&it.targets[0]).is_some_and(|name| name.ends_with("tf32"))
@@ -213,7 +234,10 @@ pub fn branch(reader: &mut Reader, branch: &StmtIf) {
         turns_on_tf32
             || mentions(text, NARROWING) && !mentions(text, &["print(", "warn", "log", "\"-d", "'-d"])
     });
-    if narrows && is_about_cuda(reader, &branch.test) {
+    if narrows
+        && matches!(reader.truth(&branch.test), Truth::Yes | Truth::No)
+        && is_about_cuda(reader, &branch.test)
+    {
         reader.report(Hit::new(&BRANCH, &*branch.test));
     }
 }

@@ -163,12 +163,17 @@ pub fn entry(reader: &mut Reader, target: &Expr, value: &Expr) {
         return;
     };
     if matches!(key, "accelerator" | "strategy" | "distributed_backend")
-        && mentions(reader.text(target), &["trainer"])
+        && (mentions(reader.text(target), &["trainer"]) || is_unpacked_for_trainer(reader, target))
     {
         let is_conditional = reader.current().is_conditional;
         let hit = setting(key, text, true, value.range(), reader.target);
         hit.into_iter().for_each(|hit| reader.report(hit.note_if(is_conditional)));
     }
+}
+
+fn is_unpacked_for_trainer(reader: &Reader, entry: &Expr) -> bool {
+    let table = entry.as_subscript_expr().map(|it| reader.text(&*it.value));
+    table.is_some_and(|it| reader.code().contains("Trainer(") && reader.code().contains(&format!("**{it}")))
 }
 
 /// `{"load_in_4bit": True}`, which is unpacked into a call later.

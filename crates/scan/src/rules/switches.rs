@@ -4,7 +4,7 @@ use std::iter::once;
 
 use portproof_model::Target;
 use portproof_model::scan::Impact::Blocks;
-use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprIf, StmtFunctionDef, StmtIf, UnaryOp};
+use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprIf, Stmt, StmtFunctionDef, StmtIf, UnaryOp};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::fallbacks::named_device;
@@ -13,9 +13,10 @@ use crate::formula::Scalar;
 use crate::hit::{Hit, Tie, When};
 use crate::patch::helper_function;
 use crate::python::Reader;
-use crate::python::branches::value_of;
+use crate::python::branches::{statements_in, value_of};
 use crate::python::constants::span;
 use crate::python::facts::{Asked, Fact, Word};
+use crate::python::slot::Slot;
 use crate::python::syntax::{boolean, elements, has_unpacking, integer, last_name, mentions, method};
 
 fn trusted(option: &str, asked: Asked) -> Fact {
@@ -172,13 +173,34 @@ pub fn choice(reader: &mut Reader, choice: &ExprIf) {
     }
 }
 
-pub fn name(reader: &mut Reader, name: &str) {
+pub fn name(reader: &mut Reader, expr: &Expr, name: &str) {
     // The helper's answer is yes on another GPU, so it switches nothing off.
     if (name.ends_with(".is_available") || name.ends_with(".device_count"))
         && !name.starts_with("torch.distributed.")
         && (helper_function(name).is_none() || reader.target == Target::Cpu)
+        && !sets_nothing(reader, expr)
     {
         reader.note_fact(Fact::GpuIsAskedFor);
+    }
+}
+
+/// The answer is only printed, or leads only to torch's own settings and to messages.
+fn sets_nothing(reader: &Reader, question: &Expr) -> bool {
+    let is_message = |it: &Expr| it.as_call_expr().is_some_and(|call| Slot::Argument(call, None).is_prose());
+    let is_torchs = |it: &Expr| reader.names.qualified(it).is_some_and(|name| name.starts_with("torch."));
+    let is_idle = |statement: &Stmt| match statement {
+        Stmt::Expr(it) => {
+            is_message(&it.value) || it.value.as_call_expr().is_some_and(|it| is_torchs(&it.func))
+        }
+        Stmt::Assign(it) => it.targets.iter().all(is_torchs),
+        _ => false,
+    };
+    match reader.statement {
+        Some(Stmt::Expr(it)) => is_message(&it.value),
+        Some(Stmt::If(branch)) => {
+            branch.test.range().contains_range(question.range()) && statements_in(branch).all(is_idle)
+        }
+        _ => false,
     }
 }
 

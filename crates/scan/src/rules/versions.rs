@@ -212,3 +212,15 @@ pub fn call(reader: &mut Reader, expr: &Expr, call: &ExprCall) {
         reader.report(Hit::new(&FRAGILE_TEST, expr));
     }
 }
+
+/// `assert torch.__version__.split(".")[0] == "1"`.
+pub fn asserted(reader: &mut Reader, test: &Expr) {
+    let Some(test) = test.as_compare_expr().filter(|it| it.ops[..] == [CmpOp::Eq]) else { return };
+    let wanted = reader.text(&test.comparators[0]).trim_matches(['"', '\'']);
+    let asked = reader.text(&*test.left);
+    let is_old = matches!(wanted.split('.').next(), Some("0" | "1")) && !asked.contains("[1]");
+    if is_old && asked.contains("torch.__version__") {
+        let hit = Hit::new(&FRAGILE_TEST, test).impact(Blocks).reason("It insists on a torch before 2.0.");
+        reader.report(hit.remedy("Remove this line, and check the results."));
+    }
+}

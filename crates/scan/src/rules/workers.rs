@@ -54,7 +54,7 @@ pub const STATE: Rule = Rule {
     ),
 };
 
-pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
+pub fn call(reader: &mut Reader, expr: &Expr, call: &ExprCall, name: &str) {
     let callee = last_name(&call.func).unwrap_or_default();
     let has_workers = match keyword(call, "num_workers") {
         _ if forks_its_workers(call) => false,
@@ -86,6 +86,20 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         reader.report(hit.remedy("Keep what is shared on the CPU."));
     }
     unpicklable_member(reader, call, name, callee);
+    if matches!(reader.parents.last(), Some(Expr::Call(_))) && makes_closure(reader, call) {
+        lambda(reader, expr);
+    }
+}
+
+/// A function of the file that returns a lambda, or a function defined inside it.
+fn makes_closure(reader: &Reader, call: &ExprCall) -> bool {
+    let maker = call.func.as_name_expr().and_then(|it| reader.function_named(&it.id));
+    maker.is_some_and(|maker| match maker.body.last().and_then(|it| it.as_return_stmt()?.value.as_deref()) {
+        Some(Expr::Name(made)) => {
+            maker.body.iter().filter_map(Stmt::as_function_def_stmt).any(|it| it.name.id == made.id)
+        }
+        made => made.is_some_and(Expr::is_lambda_expr),
+    })
 }
 
 /// `self.file = h5py.File(…)` or `self.names = table.keys()` in a data set.
@@ -237,7 +251,21 @@ pub fn variable(reader: &mut Reader, expr: &Expr, name: &str) {
         } else {
             When::Always
         }));
+    } else if bound.meaning == Meaning::Value(Value::Placeholder) && is_filled_by_parent(reader, name) {
+        let hit = Hit::new(&STATE, expr)
+            .detail(format!("`{name}` gets its value only in the process that starts the pool."));
+        reader.report(hit.remedy("Set it in the pool's `initializer`, or pass it as an argument."));
     }
+}
+
+/// Another function, which starts the pool that runs this one, declares `name` global.
+fn is_filled_by_parent(reader: &Reader, name: &str) -> bool {
+    let fills = |code: &str| syntax::after_each(code, &format!("global {name}")).next().is_some();
+    let mut functions = reader.module.iter().filter(|it| it.is_function_def_stmt()).map(|it| reader.text(it));
+    !reader.names.is_local(name)
+        && runs_in_pool(reader)
+        && !fills(reader.code_around())
+        && functions.any(|code| code.contains("Pool") && fills(code))
 }
 
 fn is_under_main_guard(reader: &Reader, definition: BlockId) -> bool {

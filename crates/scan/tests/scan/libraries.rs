@@ -181,3 +181,38 @@ fn a_library_with_devices_of_its_own_is_kept_from_torch_s() {
     assert!(after.ends_with("XGBClassifier(device=portproof_device.cuda_or_cpu(device))"), "{after}");
     crate::check(&format!("import torch\n{} # -> cuda-feature", before.replace("'cuda'", "'mps'")));
 }
+
+#[test]
+fn some_libraries_take_cuda_unless_told_otherwise() {
+    crate::check(
+        "from ultralytics import YOLO
+from detectron2.config import get_cfg
+from mmdet.apis import init_detector
+YOLO(name).train(device=0) # -> trainer-device
+YOLO(name).val(device='0,1') # -> trainer-device
+YOLO(name).predict(device='mps')
+get_cfg() # -> trainer-device
+init_detector(config, weights) # -> trainer-device
+init_detector(config, weights, device=chosen)
+options['accelerator'] = 'ddp' # -> trainer-device
+Trainer(**options)",
+    );
+    crate::check("from detectron2.config import get_cfg\ncfg = get_cfg()\ncfg.MODEL.DEVICE = chosen");
+    let arguments = "from transformers import TrainingArguments
+TrainingArguments(bf16=True) # -> trainer-device
+TrainingArguments(bf16=True, use_cpu=True)";
+    crate::check_for(portproof_model::Target::Cpu, "train.py", arguments);
+}
+
+#[test]
+fn float64_may_enter_through_a_module() {
+    crate::check(
+        "import torch, numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+scale = nn.Parameter(torch.tensor(np.log(1 / 0.07))) # -> float64-transfer
+scale = nn.Parameter(torch.ones([]) * np.log(1 / 0.07))
+nn.Embedding.from_pretrained(torch.from_numpy(np.zeros((2, 2)))) # -> float64-transfer
+nn.Embedding.from_pretrained(torch.from_numpy(np.zeros((2, 2)))).float()
+torch.tensor(compute_class_weight('balanced', y=y)).to(device) # -> float64-transfer",
+    );
+}

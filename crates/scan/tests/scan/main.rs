@@ -35,6 +35,7 @@ mod routes;
 mod run_time_builds;
 mod saves;
 mod second_pass;
+mod seeming_guards;
 mod settings;
 mod shell;
 mod spawning;

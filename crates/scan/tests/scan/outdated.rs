@@ -217,3 +217,19 @@ adjust(0)
 torch.save(optimizer.state_dict(), path)",
     );
 }
+
+#[test]
+fn a_scheduler_hands_on_verbose_and_a_script_insists_on_torch_1() {
+    crate::check(
+        "import torch
+class Warm(torch.optim.lr_scheduler._LRScheduler):
+    def __init__(self, optimizer, verbose=False):
+        super().__init__(optimizer, -1, verbose) # -> removed-api
+class Logger(Base):
+    def __init__(self, verbose):
+        super().__init__(verbose)
+assert torch.__version__.split('.')[0] == '1' # -> fragile-version-test
+assert torch.__version__.split('.')[0] == '2'
+Warm(optimizer), Logger(True)",
+    );
+}

@@ -85,3 +85,27 @@ if __name__ == '__main__':
     DataLoader(Rows(table, df), num_workers=2)",
     );
 }
+
+#[test]
+fn a_worker_gets_no_closure_and_no_global_that_the_parent_fills() {
+    crate::check(
+        "import multiprocessing
+cache = None
+def make_collate(pad):
+    def collate(rows): ...
+    return collate
+def make_object(pad):
+    return Collate(pad)
+def work(at):
+    return cache[at] # -> spawn-state
+def main():
+    global cache
+    cache = load()
+    multiprocessing.Pool().map(work, range(2))
+    DataLoader(data, num_workers=2, collate_fn=make_collate(0)) # -> spawn-lambda
+    DataLoader(data, num_workers=2, collate_fn=make_object(0))
+    DataLoader(data, collate_fn=make_collate(0))
+if __name__ == '__main__':
+    main()",
+    );
+}
