@@ -21,6 +21,7 @@ use crate::python::conditions::Conditions;
 use crate::python::facts::{Fact, Word};
 use crate::python::outline::{Block, BlockId, MAIN, Outline};
 use crate::python::syntax::{has_word, mentions};
+use crate::rules::installs::{self, Requests};
 use crate::rules::operators::{self, Operators};
 use crate::rules::{cmake, configs, manifests, native, scripts, translation, variables};
 
@@ -50,6 +51,8 @@ pub struct File {
     pub choices: Vec<Choices>,
     /// The lists of requirements that it has installed with its own.
     pub includes: Vec<String>,
+    /// It is such a list, and names torch.
+    pub lists_torch: bool,
     /// The optional groups of the project's dependencies that it installs.
     pub extras: Vec<Word>,
     /// The single modules that it has installed, outside any package.
@@ -89,6 +92,7 @@ impl File {
             operators: Operators::default(),
             choices: Vec::new(),
             includes: Vec::new(),
+            lists_torch: false,
             extras: Vec::new(),
             installed_modules: Vec::new(),
             installed_scripts: Vec::new(),
@@ -147,6 +151,7 @@ impl File {
             || self.format == Format::Config && manifests::is_conda_environment(&source)
         {
             self.includes = requirements::includes(&self.path, &source);
+            self.lists_torch = source.text.contains("torch");
         }
         let hits = self.text_hits(folder, &source, target);
         let hits = hits
@@ -225,7 +230,7 @@ impl File {
             Format::Shell => {
                 self.choices = commands::thinned(commands::read(source));
                 self.outline.extensions = scripts::libraries(source);
-                self.extras = scripts::extras_asked_for(source, target);
+                Requests { extras: self.extras, lists: self.includes } = installs::requests(source, target);
                 self.outline.variables_set = variables::set_by_script(source);
                 let is_makefile = mentions(files::file_name(&self.path), &["makefile"]);
                 let option = is_makefile.then(|| native::build_option(source)).flatten();

@@ -46,8 +46,9 @@ pub fn settle(folder: &Path, files: &mut Vec<File>, target: Target) {
         files.insert(at, File::read(folder, Listed { path, format: Format::Requirements }, target));
     }
     let extras: FxHashSet<Word> = files.iter().flat_map(|file| &file.extras).copied().collect();
+    let included: FxHashSet<String> = files.iter().flat_map(|file| &file.includes).cloned().collect();
     for at in 0..files.len() {
-        let is_included = || files.iter().any(|it| it.includes.contains(&files[at].path));
+        let is_included = || included.contains(&files[at].path);
         let is_passed_over = is_on_request(files, at, target) && !is_included();
         // A constraint installs nothing. It only narrows down what is asked for elsewhere, as torch always is.
         let is_constraint = files[at].format == Format::Requirements
@@ -84,13 +85,12 @@ fn is_on_request(files: &[File], at: usize, target: Target) -> bool {
         Target::Xpu => &["xpu"],
         Target::Cpu => &["cpu"],
     };
-    let is_for_target =
-        |name: &str| name.split(['.', '_', '-']).any(|it| own_words.contains(&&*it.to_lowercase()));
-    let kind = mains[0].split('.').next().unwrap_or_default();
-    let start = position(files, &join(folder, kind)).unwrap_or_else(|at| at);
-    let mut siblings = files[start..].iter().take_while(|it| it.path.starts_with(&join(folder, kind)));
-    let is_replaced = name.starts_with(kind)
-        && !is_for_target(name)
-        && siblings.any(|it| it.format == file.format && is_for_target(file_name(&it.path)));
+    let (stem, ending) = name.split_at(name.find('.').unwrap_or(name.len()));
+    let mut siblings =
+        own_words.iter().flat_map(|word| ['-', '_', '.'].map(|it| format!("{stem}{it}{word}{ending}")));
+    // One without torch only adds to the main one.
+    let is_whole = |at: usize| files[at].format == Format::Container || files[at].lists_torch;
+    let is_replaced =
+        mains.contains(&name) && siblings.any(|it| position(files, &join(folder, &it)).is_ok_and(is_whole));
     is_variant || is_replaced || file.is_in(&["docs", "doc"])
 }

@@ -74,7 +74,16 @@ fn demands(source: &Source) -> Vec<Hit> {
             && mentions(&source.text, &["cuda_found", "toolkit_found", "quiet"])
     };
     let hits = outside_conditionals(source, &CMAKE, (&["if(", "if ("], "endif"), is_cuda).into_iter();
-    hits.map(|hit| if only_looks(&hit) { hit.note_if(true) } else { hit }).collect()
+    let is_command = |hit: &Hit| {
+        let command = source.text[..hit.range.end().to_usize()].rsplit_once('(').map_or("", |it| it.0);
+        source.text[hit.range].contains('(')
+            || command
+                .trim_end()
+                .rsplit(char::is_whitespace)
+                .next()
+                .is_some_and(|it| it.eq_ignore_ascii_case("project"))
+    };
+    hits.filter(is_command).map(|hit| if only_looks(&hit) { hit.note_if(true) } else { hit }).collect()
 }
 
 /// The Python modules that it builds in any case, from CUDA source or in a project that cannot be configured without CUDA.

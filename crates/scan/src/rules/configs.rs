@@ -109,17 +109,18 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
         }
         let (key, value) =
             PAIR.captures(line).map(|pair| (pair[1].to_ascii_lowercase(), pair[2].to_owned()))?;
-        let is_list_of_devices = value.starts_with('[') && !value.contains("cpu");
+        let is_list_of_devices = value.starts_with('[')
+            && matches!(key.as_str(), "device" | "devices" | "device_ids" | "capabilities");
         let first = if is_list_of_devices { value.trim_start_matches(['[', ' ', '"', '\'']) } else { &value };
         let has = |keys: &[&str]| keys.iter().any(|it| source.text.contains(it));
         match (key.as_str(), first.split([':', '"', '\'', ',', ']']).next()?) {
             (_, "cuda") if key.contains("device") || matches!(key.as_str(), "cuda" | "gpu" | "dev") => {
                 Some(device::in_settings(range, target))
             }
-            // A camera has a number too.
+            // A camera or a microphone has a number too.
             ("device", number) if let Ok(index) = number.parse::<u8>() => {
-                let is_harmless =
-                    index == 0 && target != Target::Cpu || mentions(&source.text, &["camera", "webcam"]);
+                let is_harmless = index == 0 && target != Target::Cpu
+                    || indentation(line) > 0 && mentions(&source.text, &["camera", "webcam", "audio:"]);
                 let hit = Hit::new(&transfers::INDEX, range).note_if(is_harmless);
                 Some(hit.remedy(format!("Write `{}` here, if the code takes a name.", target.as_str())))
             }

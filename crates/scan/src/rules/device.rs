@@ -79,7 +79,7 @@ const TAKE_A_KIND: &[&str] = &[
 ];
 
 /// Libraries that take `device="cuda"`, but do not hand it to torch.
-pub const OWN_DEVICE_NAMES: &[&str] =
+const OWN_DEVICE_NAMES: &[&str] =
     &["xgboost", "lightgbm", "faster_whisper", "ctranslate2", "warp", "taichi", "mxnet"];
 
 fn safe_if(is_safe: bool) -> FixSafety {
@@ -201,8 +201,10 @@ fn cuda_string(reader: &mut Reader, expr: &Expr, text: &str) {
 fn is_reset_without_cuda(reader: &Reader, name: &Expr) -> bool {
     static RESET: LazyLock<Regex> = LazyLock::new(|| {
         let (asked, cpu) = (r"torch\.cuda\.is_available\(\)", r#"["']cpu["']"#);
-        let branch = format!(r"if [^\n]*not {asked}:\s*(?:print\(.*\s*)?([\w.]*device) *= *{cpu}");
-        Regex::new(&format!(r"{branch}|([\w.]*device) *= *([\w.]*device) if {asked} else {cpu}"))
+        let branch = format!(
+            r#"if (?:[\w.]*device *== *["']cuda["'] and )?not {asked}:\s*(?:print\(.*\s*)?([\w.]*device) *= *{cpu}"#
+        );
+        Regex::new(&format!(r"(?m)^\s*(?:{branch}|([\w.]*device) *= *([\w.]*device) if {asked} else {cpu})"))
             .expect("a valid pattern")
     });
     let after = &reader.code()[name.end().to_usize()..];

@@ -5,7 +5,6 @@ use portproof_model::scan::FixSafety::Safe;
 use portproof_model::scan::Impact::Note;
 use ruff_python_ast::{Expr, ExprCall};
 
-use super::device;
 use super::distributed::DATA_PARALLEL;
 use super::edits::wrap;
 use super::fallbacks::{CPU_FALLBACK, holds_device};
@@ -25,7 +24,9 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     }
     let (library, callee) =
         (name.split('.').next().unwrap_or_default(), name.rsplit('.').next().unwrap_or_default());
-    if device::OWN_DEVICE_NAMES.contains(&library) || name == "whisperx.load_model" {
+    if matches!(library, "xgboost" | "lightgbm" | "faster_whisper" | "ctranslate2")
+        || name == "whisperx.load_model"
+    {
         takes_torchs_device(reader, call, if callee == "load_model" { 1 } else { usize::MAX });
     }
     match (library, callee) {
@@ -109,7 +110,8 @@ fn cuda_by_default(call: &ExprCall, remedy: &str) -> Hit {
 /// `model.train(device=0)`.
 fn numbered_for_ultralytics(reader: &mut Reader, call: &ExprCall) {
     let Some((_, "train" | "val" | "predict" | "track" | "export")) = method(call) else { return };
-    let Some(device) = keyword(call, "device") else { return };
+    let device = keyword(call, "device").map(|it| reader.taken_arm(it));
+    let Some(device) = device.filter(|it| !it.is_if_expr()) else { return };
     let is_numbered =
         reader.text(device).trim_start_matches(['[', '"', '\'']).starts_with(|c: char| c.is_ascii_digit());
     let hit = Hit::new(&TRAINER, device)

@@ -110,9 +110,17 @@ pub fn manifest(text: &str, target: Target) -> Result<Vec<Hit>, String> {
     let groups = poetry.and_then(|it| it.get_ref().get("group")?.get_ref().as_table()).into_iter().flatten();
     let plain = groups
         .filter(|(_, it)| it.get_ref().get("optional").and_then(|it| it.get_ref().as_bool()) != Some(true));
-    let usual = usual.into_iter().filter(|_| document.contains_key("dependency-groups"));
-    for group in usual.chain(plain.map(|(name, _)| &**name.get_ref())) {
-        let members = hits.iter_mut().filter(|hit| hit.when == When::Requested(Word::of(group)));
+    let listed = |name| {
+        document.get("dependency-groups")?.get_ref().get(name).map(|list| (name, Some(range_of(list))))
+    };
+    for (group, place) in
+        usual.into_iter().filter_map(listed).chain(plain.map(|(name, _)| (&**name.get_ref(), None)))
+    {
+        // An extra may have the same name.
+        let members = hits.iter_mut().filter(|hit| {
+            hit.when == When::Requested(Word::of(group))
+                && place.is_none_or(|it| it.contains_range(hit.range))
+        });
         members.for_each(|hit| *hit = requested(hit.clone(), "Its group is installed by default."));
     }
     hits.extend(uv.and_then(|uv| sources_in_indexes(uv.get_ref(), target)).into_iter().flatten());
@@ -211,8 +219,10 @@ fn search_table(table: &DeTable, path: &str, target: Target, hits: &mut Vec<Hit>
                 let text = format!("{name} {version};{}", marker_of(spec));
                 let hit = requirement(&text, range_of(key), target);
                 match path.strip_prefix(".tool.poetry.group.").and_then(|it| it.split('.').next()) {
-                    Some(group) => hits.extend(hit.map(|it| in_group(it, group, target))),
-                    None => add(hits, hit, is_optional(path) || spec.get("optional").is_some()),
+                    Some(group) if spec.get("optional").is_none() => {
+                        hits.extend(hit.map(|it| in_group(it, group, target)))
+                    }
+                    _ => add(hits, hit, is_optional(path) || spec.get("optional").is_some()),
                 }
             }
             DeValue::Table(inner) => search_table(inner, &own_path, target, hits),

@@ -244,9 +244,9 @@ pub fn removed_headers(source: &Source) -> Vec<Hit> {
 pub fn intel_header(source: &Source) -> Option<Hit> {
     let mut depth = 0;
     let (range, _) = source.lines().find(|(_, line)| {
-        let line = line.trim_start();
-        depth += i32::from(line.starts_with("#if")) - i32::from(line.starts_with("#endif"));
-        depth == 0 && line.starts_with("#include") && mentions(line, &["mmintrin.h", "x86intrin.h"])
+        let line = line.trim_start().strip_prefix('#').unwrap_or_default().trim_start();
+        depth += i32::from(line.starts_with("if")) - i32::from(line.starts_with("endif"));
+        depth == 0 && line.starts_with("include") && mentions(line, &["mmintrin.h", "x86intrin.h"])
     })?;
     let hit = Hit::new(&COMPILER_OPTION, range).when(When::KernelIsNeeded);
     let hit = hit.reason("Apple silicon has no AVX or SSE, so the file does not compile.");

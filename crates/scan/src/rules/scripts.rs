@@ -8,11 +8,11 @@ use portproof_model::scan::Impact::{Blocks, Guarded, Note};
 use ruff_text_size::TextRange;
 use rustc_hash::FxHashMap;
 
-use super::shell_tests::Flow;
+use super::installs::{build_for_cuda, installed, installs};
+use super::shell_flow::Flow;
 use super::{Example, Impacts, Rule, dependencies, device, precision, programs, settings, system, variables};
 use crate::files::{Source, file_name};
 use crate::hit::{Hit, Tie};
-use crate::python::facts::Word;
 use crate::python::syntax::{device_kind, mentions};
 use crate::tables;
 
@@ -60,7 +60,8 @@ pub const CONTAINER: Rule = Rule {
     },
 };
 
-const BUILD_OPTIONS: &[&str] = &["--cuda_ext", "_cuda=on", "_cublas=on"];
+/// Of the `&&` in a message's text.
+const MOST_SKIPPED: usize = 20;
 /// Their tags say so only if they are not for CUDA.
 const CUDA_IMAGES: &[&str] = &["pytorch/pytorch", "vllm/vllm-openai", "lmsysorg/sglang"];
 
@@ -80,20 +81,22 @@ pub fn script(source: &Source, target: Target, is_container: bool) -> Vec<Hit> {
     let mut hits: Vec<Hit> = Vec::new();
     let mut job_goes_on = false;
     let mut flow = Flow::new(&source.text, target, is_container);
-    let mut is_installing = false;
+    let (mut is_installing, mut skipped) = (false, Vec::new());
     let mut known = KnownLines::default();
     for (range, line) in source.lines() {
         // A shell goes on after a failed command, unless it is told not to. Make does not.
         let only_shows = matches!(line.trim_matches(' '), "nvidia-smi" | "nvcc --version" | "nvcc -V")
             && !mentions(&source.text, &["set -e", "sh -e"]);
         let line = line.trim();
-        let part_run = flow.part_run(line);
+        let step = flow.step(line);
         is_installing &= !line.starts_with("&&");
         let found =
             if is_installing { installs(line, range, target) } else { known.hits(line, range, target) };
-        let is_guarded = |hit: &Hit| {
-            part_run.len() < line.len() && !command(part_run, range, target).iter().any(|it| it.is(hit.rule))
-        };
+        let is_whole = found.is_empty() || step.part.len() == line.len();
+        let in_part = (!is_whole).then(|| command(step.part, range, target));
+        let is_guarded =
+            |hit: &Hit| in_part.as_ref().is_some_and(|all| !all.iter().any(|it| it.is(hit.rule)));
+        skipped.extend(step.skipped_by.map(|branch| (branch, hits.len()..hits.len() + found.len())));
         if let Some(job) = hits.last_mut().filter(|_| job_goes_on) {
             job.range = job.range.cover(range);
         }
@@ -106,6 +109,9 @@ pub fn script(source: &Source, target: Target, is_container: bool) -> Vec<Hit> {
         );
         is_installing =
             line.ends_with('\\') && (is_installing && !line.contains("&&") || installed(line).is_some());
+    }
+    for (_, behind) in skipped.into_iter().filter(|(branch, _)| flow.is_guard(*branch)) {
+        hits[behind].iter_mut().for_each(|hit| *hit = hit.clone().impact(Guarded));
     }
     hits
 }
@@ -141,19 +147,23 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
         return vec![Hit::new(&JOB, range)];
     }
     let line = &*without_usage(line.split(" #").next().unwrap_or(line));
-    if line.starts_with('#') || line.starts_with("echo ") || line.starts_with("printf ") {
+    if line.starts_with('#') {
         return Vec::new();
     }
-    if line.contains("&&") && line.split("&&").any(|it| installed(it).is_some()) {
-        return line.split("&&").flat_map(|part| command(part, range, target)).collect();
+    if is_message(line) {
+        // The next command starts at the first `&&` outside quotes.
+        let is_outside =
+            |at: usize| ['"', '\''].iter().all(|it| line[..at].matches(*it).count().is_multiple_of(2));
+        let next = line.match_indices("&&").take(MOST_SKIPPED).find(|(at, _)| is_outside(*at));
+        let rest = next.into_iter().flat_map(|(at, _)| line[at + 2..].split("&&"));
+        return rest.flat_map(|part| command(part, range, target)).collect();
+    }
+    if line.contains(" install ") && commands_in(line).nth(1).is_some() {
+        return commands_in(line).flat_map(|part| command(part, range, target)).collect();
     }
     if let Some(packages) = installed(line) {
-        let asks_for_cuda = mentions(line, BUILD_OPTIONS).then(|| {
-            let hit = Hit::new(&TOOL, range).reason("This option builds the package with nvcc.");
-            hit.remedy("Leave it out, or give the package's option for this device.")
-        });
         let packages = installs(packages, range, target);
-        return if packages.is_empty() { Vec::from_iter(asks_for_cuda) } else { packages };
+        return if packages.is_empty() { Vec::from_iter(build_for_cuda(line, range)) } else { packages };
     }
     let words: Vec<&str> = line
         .split([' ', '\t', '=', '(', ')', '`', ';', '|', '"', '\''])
@@ -204,6 +214,7 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
         words().zip(words().skip(1)).find_map(|(key, value)| system::renderer(key, value, range)),
         gpu_program(&names, range, target),
         programs::by_path(line, range),
+        runs(&["make", "cmake"]).then(|| build_for_cuda(line, range)).flatten(),
         noted(is_path, &system::PATH),
         found(
             runs(&["sbatch", "srun", "salloc", "scontrol", "qsub", "bsub"]) || starts("module load"),
@@ -216,6 +227,17 @@ pub fn command(line: &str, range: TextRange, target: Target) -> Vec<Hit> {
         )),
     ];
     hits.into_iter().flatten().collect()
+}
+
+pub fn is_message(line: &str) -> bool {
+    let program = line.trim_start_matches(['{', ' ']).split_once(' ').map_or("", |it| it.0);
+    matches!(program, "echo" | "printf" | "log" | "info" | "warn" | "error" | "die")
+        || program.starts_with("log_") && !program.contains('=')
+}
+
+/// A `;` inside quotes starts a requirement's marker.
+fn commands_in(line: &str) -> impl Iterator<Item = &str> {
+    line.split("&&").flat_map(|part| part.split(move |c| c == ';' && !part.contains(['"', '\''])))
 }
 
 /// A part of another program that exists only for NVIDIA's GPUs.
@@ -242,37 +264,4 @@ fn gpu_program(programs: &[&str], range: TextRange, target: Target) -> Option<Hi
 fn without_usage(line: &str) -> Cow<'_, str> {
     let parts = line.split_once(":?").and_then(|(before, rest)| Some((before, rest.split_once('}')?.1)));
     parts.map_or(line.into(), |(before, after)| format!("{before}}}{after}").into())
-}
-
-/// What follows `pip install`, `conda install` or `uv add`.
-fn installed(line: &str) -> Option<&str> {
-    let added =
-        || ["uv add ", "poetry add ", "pixi add "].iter().find_map(|it| Some(line.rsplit_once(it)?.1));
-    let Some((tool, packages)) = line.rsplit_once(" install ") else { return added() };
-    mentions(tool.rsplit("&&").next()?, &["pip", "conda", "mamba", "setup.py"]).then_some(packages)
-}
-
-fn installs(packages: &str, range: TextRange, target: Target) -> Vec<Hit> {
-    let (packages, rest) = packages.split_once("&&").unwrap_or((packages, ""));
-    let words = packages.split_whitespace().map(|word| word.trim_matches(['"', '\'', ';']));
-    let later = if rest.is_empty() { Vec::new() } else { command(rest, range, target) };
-    words.filter_map(|word| dependencies::requirement(word, range, target)).chain(later).collect()
-}
-
-/// The `train` of `pip install -e ".[train]"`, and those after uv's `--extra` or `--group`.
-pub fn extras_asked_for(source: &Source, target: Target) -> Vec<Word> {
-    let mut flow = Flow::new(&source.text, target, false);
-    let has_any = [".[", "--extra ", "--group "].iter().any(|it| source.text.contains(it));
-    let lines = source.lines().take_while(|_| has_any);
-    let mut extras = Vec::new();
-    for line in lines.map(|(_, line)| flow.part_run(line.trim())).filter(|it| !it.starts_with('#')) {
-        let listed = installed(line).and_then(|it| it.split_once(".[")?.1.split(']').next());
-        let words = || line.split_whitespace();
-        let named = words()
-            .zip(words().skip(1))
-            .filter(|it| line.contains("uv ") && matches!(it.0, "--extra" | "--group"));
-        let names = listed.into_iter().flat_map(|it| it.split(',')).chain(named.map(|it| it.1));
-        extras.extend(names.map(|it| Word::of(it.trim())));
-    }
-    extras
 }

@@ -37,7 +37,7 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
     let written = Some(reader.text(library)).filter(|_| !is_torchs).unwrap_or_default();
     let file =
         if path == "*" { written.split(['"', '\'']).find(|it| it.contains(".so")) } else { Some(&*path) };
-    let file = file_name(file.unwrap_or_default());
+    let file = file_name(file.unwrap_or_default()).trim_start_matches('*');
     let stem = file.split_once(".so").map(|it| it.0).or(name.starts_with("numpy.").then_some(file));
     if !is_torchs
         && [written, file].iter().any(|it| mentions(it, &["cuda", "libnv", "libcublas", "libcudnn"]))
@@ -45,7 +45,11 @@ pub fn call(reader: &mut Reader, call: &ExprCall, name: &str) {
         let hit = Hit::new(&RUN_TIME_BUILD, call).impact(Blocks).tie(Tie::Required);
         reader.report(hit.remedy(WRITE_A_FALLBACK));
     } else if stem.is_some_and(|it| OF_LINUX.contains(&it)) {
-        let hit = Hit::new(&LINUX, call).tie(Tie::Missing).reason("A Mac has no library of this name.");
+        let is_caught = mentions(reader.code_around(), &["oserror", "except exception", "except:"]);
+        let hit = Hit::new(&LINUX, call)
+            .note_if(is_caught)
+            .tie(Tie::Missing)
+            .reason("A Mac has no library of this name.");
         reader.report(hit.remedy("Look it up with `ctypes.util.find_library`, or do without it."));
     } else if let Some(stem) = stem.filter(|it| !it.is_empty() && !it.contains(['.', '*'])) {
         // The project's own library is known by its name, as an extension is.

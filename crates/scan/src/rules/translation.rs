@@ -8,6 +8,7 @@ use portproof_model::scan::Impact::{Blocks, ChangesResults, Note};
 use regex::Regex;
 use ruff_python_ast::{Expr, ExprCall};
 use ruff_text_size::TextRange;
+use rustc_hash::FxHashSet;
 
 use super::{Example, Impacts, Rule, python};
 use crate::files::{Format, Source, file_name};
@@ -102,6 +103,7 @@ pub fn obstacles(source: &Source, is_cuda: bool) -> Vec<Hit> {
         Some(Hit::new(&UNTRANSLATED, range).when(When::KernelIsNeeded))
     };
     let includes = |line: &str, headers| included_by(line).is_some() && mentions(line, headers);
+    let full_masks = full_masks_in(&source.text);
     let assembly: Vec<usize> = ptx_in(&source.text).collect();
     let holds_assembly =
         |range: TextRange| assembly.iter().any(|at| std::ops::Range::<usize>::from(range).contains(at));
@@ -112,7 +114,7 @@ pub fn obstacles(source: &Source, is_cuda: bool) -> Vec<Hit> {
             .map(|hit| hit.tie(Tie::Required).detail("This library exists only for NVIDIA's GPUs.")),
         first(&|line, _| {
             let masks = line.split("_sync(").skip(1).filter_map(|it| it.split([',', ')']).next());
-            masks.map(str::trim).any(|mask| is_full_mask(mask) || names_full_mask(&source.text, mask))
+            masks.map(str::trim).any(|mask| is_full_mask(mask) || full_masks.contains(&mask))
         })
         .map(|hit| {
             let hit = hit.detail("HIP wants a mask of 64 bits, and on some AMD GPUs a warp has 64 threads.");
@@ -128,14 +130,12 @@ fn is_full_mask(number: &str) -> bool {
     number.trim_end_matches(['u', 'U']).eq_ignore_ascii_case("0xffffffff")
 }
 
-/// `#define FULL_MASK 0xffffffff`, or a constant with that value.
-fn names_full_mask(code: &str, name: &str) -> bool {
-    let values = syntax::after_each(code, name).take_while(|_| !name.is_empty());
-    values
-        .filter_map(|it| {
-            it.trim_start_matches([' ', '\t', '=', '(']).split([';', ' ', ')', '\r', '\n']).next()
-        })
-        .any(is_full_mask)
+/// The names in `#define FULL_MASK 0xffffffff`, or of constants with that value.
+fn full_masks_in(code: &str) -> FxHashSet<&str> {
+    static MASK: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)(?:#define +(\w+) +\(?|(\w+) *= *)0xffffffffu?\b").expect("a valid pattern")
+    });
+    MASK.captures_iter(code).filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str())).collect()
 }
 
 /// Whether CUDA source that stands in a Python file holds PTX.

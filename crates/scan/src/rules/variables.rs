@@ -40,7 +40,9 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
         [.., Expr::Attribute(_), Expr::Call(call)] if is_getter(&call.func) => {
             (true, call.arguments.len() == 1)
         }
-        [.., Expr::Call(call)] => (is_getter(&call.func), false),
+        [.., Expr::Call(call)] => {
+            (is_getter(&call.func) && !reader.statement.is_some_and(|it| it.is_if_stmt()), false)
+        }
         _ => (false, false),
     };
     let hit = Hit::new(&VARIABLE, expr);

@@ -42,7 +42,8 @@ fn some_groups_are_installed_unasked() {
         "[dependency-groups]\ndev = ['triton'] # -> nvidia-dependency\nfast = ['apex']",
         "[dependency-groups]\ndev = ['triton']\nfast = ['apex'] # -> nvidia-dependency\n[tool.uv]\ndefault-groups = ['fast']",
         "[dependency-groups]\ndev = [\"triton; sys_platform == 'linux'\"]",
-        "[project.optional-dependencies]\ndev = ['triton']",
+        "[project.optional-dependencies]\ndev = ['triton']\n[dependency-groups]\ndev = ['ruff']",
+        "[tool.poetry.group.dev.dependencies]\ntriton = { version = '*', optional = true }",
         "[tool.poetry.group.dev.dependencies]\ntriton = '*' # -> nvidia-dependency",
         "[tool.poetry.group.fast]\noptional = true\n[tool.poetry.group.fast.dependencies]\ntriton = '*'",
     ] {
@@ -53,8 +54,12 @@ fn some_groups_are_installed_unasked() {
 #[test]
 fn a_constraint_installs_nothing_by_itself() {
     check_for(Mps, "constraints.txt", "triton==3.0\ntorch==2.4.0+cu121 # -> cuda-build");
-    let included = scan(&[("constraints.txt", "triton==3.0"), ("requirements.txt", "-r constraints.txt")]);
-    assert_eq!(alarms(&included), ["constraints.txt:1 nvidia-dependency"]);
+    for other in
+        [("requirements.txt", "-r constraints.txt"), ("setup.sh", "pip install -r ./constraints.txt")]
+    {
+        let included = scan(&[("constraints.txt", "triton==3.0"), other]);
+        assert_eq!(alarms(&included), ["constraints.txt:1 nvidia-dependency"]);
+    }
 }
 
 #[test]
@@ -81,8 +86,18 @@ fn the_file_for_the_target_replaces_the_others() {
     let route = |target, files: &[_]| scan_for(target, &[files, &[("train.py", "")]].concat()).route;
     let lists = [("requirements.txt", "triton"), ("requirements-mac.txt", "torch")];
     assert_eq!([route(Mps, &lists), route(Cpu, &lists)], [Portable, PortableWithChanges]);
-    assert_eq!(route(Mps, &[lists[0], ("requirements-mac.txt", "-r requirements.txt")]), PortableWithChanges);
-    assert_eq!(route(Mps, &[lists[0], ("requirements-machine.txt", "torch")]), PortableWithChanges);
+    assert_eq!(
+        route(Mps, &[lists[0], ("requirements-mac.txt", "-r requirements.txt\ntorch")]),
+        PortableWithChanges
+    );
+    for other in [
+        ("requirements-machine.txt", "torch"),
+        ("requirements-test-mac.txt", "torch"),
+        ("requirements-mac.txt", "pyobjc"),
+    ] {
+        assert_eq!(route(Mps, &[lists[0], other]), PortableWithChanges, "{other:?}");
+    }
+    assert_eq!(route(Mps, &[("requirements-train.txt", "triton"), lists[1]]), PortableWithChanges);
     let images = [("Dockerfile", "FROM pytorch/pytorch:latest"), ("Dockerfile.rocm", "FROM rocm/pytorch")];
     assert_eq!([route(Rocm, &images), route(Xpu, &images)], [Portable, PortableWithChanges]);
     assert_eq!(
@@ -100,12 +115,13 @@ fn cmake_may_ask_for_cuda_by_default() {
     check_for(Mps, "CMakeLists.txt", &looking.replace("STATE", "ON)"));
     let languages = scan(&[("CMakeLists.txt", "project(ops\n  LANGUAGES\n  CXX\n  CUDA)")]);
     assert_eq!(alarms(&languages), ["CMakeLists.txt:4 cmake-cuda"]);
+    check_for(Mps, "CMakeLists.txt", "project(ops)\nset(BACKENDS\n  cuda\n)");
 }
 
 #[test]
 fn native_code_may_be_for_intel_s_processors() {
     check_for(Mps, "ops.cpp", "#include <immintrin.h> // # -> compiler-option");
-    check_for(Mps, "ops.cpp", "#ifdef __AVX2__\n#include <immintrin.h>\n#endif\n/*\n#include <cuda.h>\n*/");
+    check_for(Mps, "ops.cpp", "# ifdef __AVX2__\n#include <immintrin.h>\n#endif\n/*\n#include <cuda.h>\n*/");
     check_for(Mps, "Makefile", "FLAGS = -O3 -fopenmp # -> compiler-option");
     check_for(Mps, "CMakeLists.txt", "set(CMAKE_CXX_FLAGS \"-mavx2\") # -> compiler-option");
     check_for(Mps, "CMakeLists.txt", "if(FAST)\n  add_compile_options(-mavx2)\nendif()");

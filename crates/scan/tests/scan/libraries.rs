@@ -174,6 +174,8 @@ x.cdouble() # -> float64",
 
 #[test]
 fn a_library_with_devices_of_its_own_is_kept_from_torch_s() {
+    let own = "from warp import grid\ndevice = 'mps'\ngrid(device=device)";
+    crate::patches::check(false, &[(own, own)]);
     let before = "import xgboost\ndevice = 'cuda'\nxgboost.XGBClassifier(device=device)";
     let folder = crate::project(&[("train.py", &format!("import torch\n{before}"))]);
     crate::patches::apply(folder.path(), false);
@@ -190,7 +192,7 @@ from detectron2.config import get_cfg
 from mmdet.apis import init_detector
 YOLO(name).train(device=0) # -> trainer-device
 YOLO(name).val(device='0,1') # -> trainer-device
-YOLO(name).predict(device='mps')
+YOLO(name).predict(device=0 if torch.cuda.is_available() else 'mps')
 get_cfg() # -> trainer-device
 init_detector(config, weights) # -> trainer-device
 init_detector(config, weights, device=chosen)

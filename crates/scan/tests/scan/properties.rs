@@ -13,7 +13,7 @@ const FILES: &str = "requirements.txt pyproject.toml uv.lock setup.cfg environme
 
 /// Pieces of every format, from which damaged files are put together.
 const PIECES: &str = "triton|torch|cuda|nvcc|==|=|+cu118|1.7|<|;|@|#egg=|/|\\\n|\n|\r|- |: |[|]|{|}|\"|é|İ|\0|#| |\
-    dependencies:\n|dependencies = [|[[package]]\n|name = |pip install |FROM |if |fi|else|#if |#endif|#include |\
+    dependencies:\n|dependencies = [|[[package]]\n|name = |pip install |FROM |if |elif |; then|fi|else|ifeq (|case x in|)|&&|# /// script\n|#if |#endif|#include |\
     project(|path = |device|[options]\n|install_requires|target: a.b|\\u|\"cells\": [";
 
 /// A file that lists `packages`, one on each line from the returned one on.

@@ -84,6 +84,9 @@ fn cuda_s_name_is_harmless_on_the_cpu_if_it_is_replaced_before_its_use() {
         "{option}\nargs.device = args.device if torch.cuda.is_available() else 'cpu'\nfit(args)"
     ));
     on_cpu(&format!("import torch\ndevice = 'cuda'\n{}\nnet.to(device)", reset.replace("args.", "")));
+    for other in [format!("# {reset}").replace("\n", "\n#"), reset.replace("if ", "if args.lenient and ")] {
+        on_cpu(&format!("{option} # -> cuda-device\n{other}\nnet.to(args.device)"));
+    }
     on_cpu(&format!("{option} # -> cuda-device\nnet.to(args.device)\n{reset}"));
     on_cpu(&format!("import torch\ndevice = 'cuda' # -> cuda-device\n{reset}\nnet.to(device)"));
 }

@@ -152,7 +152,8 @@ device: ${oc.env:DEVICE,cuda} # -> cuda-device
 device: \"${oc.env:DEVICE,'cuda:0'}\" # -> cuda-device
 device: ${oc.env:DEVICE,cpu}
 devices: ['cuda:0', 'cuda:1'] # -> cuda-device
-device_choices: [cuda, cpu]
+device_priority: [cuda, mps]
+backends: [nccl, gloo]
 device: 1 # -> device-index
 device: 0";
     crate::check_for(portproof_model::Target::Mps, "run.yaml", settings);

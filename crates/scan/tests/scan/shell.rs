@@ -30,6 +30,11 @@ fn a_test_guards_only_the_arms_that_the_target_skips() {
         "[ \"$(uname -s)\" != Darwin ] && WORK",
         "case \"$(uname)\" in\n  Darwin*)\n    echo ;;\n  *)\n    WORK ;;\nesac",
         "WORK || echo 'going on without it'",
+        "WORK || HAS_GPU=false",
+        "if [ \"x$(which nvcc)\" != \"x\" ]; then\n  WORK\nfi",
+        "if [ $(which nvcc | wc -l) -eq 1 ]; then\n  WORK\nfi",
+        "if [ $OS = Linux ]; then\n  python - <<END\nif a: pass\nelse:\n  pass\nEND\n  WORK\nfi",
+        "if which nvcc; then\n  WORK\nelse\n  make || exit 1\nfi",
     ] {
         assert!(!is_run(Mps, "run.sh", script), "{script}");
     }
@@ -46,6 +51,16 @@ fn a_test_guards_only_the_arms_that_the_target_skips() {
         "case $1 in\n  linux) echo ;;\nesac\nWORK",
         "python - <<END\nif sys.platform == 'linux':\n  pass\nEND\nWORK",
         "WORK || exit 1",
+        "WORK || { echo failed; exit 2; }",
+        "python - <<END\nif sys.platform == 'linux': pass\nEND\nWORK",
+        "(if which nvcc; then\n  echo\nfi)\nWORK",
+        "if which nvcc; then\n  WORK",
+        "if which nvcc; then\n  WORK\nelse\n  echo 'CUDA is needed'\n  exit 1\nfi",
+        "if which nvcc; then WORK; else exit 1; fi",
+        "case $(uname) in\n  Linux)\n    WORK ;;\n  *) exit 1 ;;\nesac",
+        "if [[ $OSTYPE =~ ^(linux|darwin) ]]; then\n  WORK\nfi",
+        "if [ $OS = Linux ] \\\n  || [ $OS = Darwin ]; then\n  WORK\nfi",
+        "if grep -q x86_64-linux-gnu ~/.bashrc; then\n  WORK\nfi",
         "pip install wheel || WORK",
     ] {
         assert!(is_run(Mps, "run.sh", script), "{script}");
@@ -68,6 +83,9 @@ fn a_makefile_s_switch_guards_while_it_is_off() {
         ("GPU ?= 0\nifeq ($(GPU), 1)", false),
         ("GPU=1\nifeq ($(GPU), 1)", true),
         ("include local.mk\nifeq ($(GPU), 1)", true),
+        ("GPU\t:= 1\nifeq ($(GPU), 1)", true),
+        ("DEVICE ?= cuda\nifeq ($(DEVICE),cuda)", true),
+        ("ifndef WITH_CUDA\n$(error CUDA is needed)\nelse", true),
         ("ifdef WITH_CUDA", false),
         ("WITH_CUDA = 0\nifdef WITH_CUDA", true),
         ("ifndef WITH_CUDA", true),
@@ -91,6 +109,12 @@ pip install tqdm && python train.py --device cuda # -> cuda-device
 pip install \\
   tqdm && pip install triton # -> nvidia-dependency
 command -v nvcc || exit 1 # -> nvidia-tool
+nvcc -c a.cu; python setup.py install # -> nvidia-tool
+log_warn 'nvidia-smi is missing'
+echo 'then && nvcc' && pip install triton # -> nvidia-dependency
+echo 'then && nvcc'
+make GPU=1 # -> nvidia-tool
+cmake -DUSE_CUDA=OFF ..
 uv add triton # -> nvidia-dependency
 CMAKE_ARGS=-DGGML_CUDA=on pip install llama-cpp-python # -> nvidia-tool
 python setup.py install --cuda_ext # -> nvidia-tool
@@ -116,7 +140,13 @@ fn an_extra_counts_once_a_script_installs_it() {
         for script in ["pip install -e \".[test,fast]\"", "uv sync --extra fast"] {
             assert_eq!(found(script), [format!("{path}:2 nvidia-dependency")]);
         }
-        for script in ["pip install -e .", "# pip install .[fast]", "which nvcc && pip install .[fast]"] {
+        for script in [
+            "pip install -e .",
+            "# pip install .[fast]",
+            "echo run pip install .[fast]",
+            "if [ $1 ]; then\n  pip install .[fast]\nfi",
+            "which nvcc && pip install .[fast]",
+        ] {
             assert_eq!(found(script), [""; 0], "{script}");
         }
     }

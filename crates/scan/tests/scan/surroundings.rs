@@ -49,6 +49,7 @@ fn a_prebuilt_library_requires_cuda_however_it_is_loaded() {
         ("cffi.FFI().dlopen('./libops.so')", "libops.so"),
         ("numpy.ctypeslib.load_library('libops', '.')", "libops.so"),
         ("path = os.path.join(os.path.dirname(__file__), 'libops.so')\nctypes.CDLL(path)", "libops.so"),
+        ("ctypes.CDLL(folder + 'libops.so')", "libops.so"),
         ("ctypes.PyDLL('./libops.so.1')", "libops.so.1"),
         ("torch.ops.load_library('libops.so')", "libops.so"),
     ] {
@@ -69,6 +70,7 @@ fn a_mac_has_none_of_linux_s_own_libraries() {
 ctypes.CDLL('libc.dylib' if sys.platform == 'darwin' else 'libc.so.6')
 ctypes.CDLL(ctypes.util.find_library('c'))"
     ));
+    check(&format!("{START}try:\n    ctypes.CDLL('libc.so.6').malloc_trim(0)\nexcept OSError:\n    pass"));
 }
 
 #[test]
@@ -87,6 +89,7 @@ fn a_variable_that_is_read_without_a_default_must_be_set_somewhere() {
     for code in [
         "gpus = os.getenv(NAME, '0').split(',')",
         "print(os.environ.get(NAME))",
+        "if os.environ.get(NAME) is None:\n    exit()\ngpus = os.environ[NAME]",
         "if NAME in os.environ:\n    gpus = os.environ[NAME]",
         "try:\n    gpus = os.environ[NAME]\nexcept KeyError:\n    gpus = '0'",
     ] {
