@@ -112,6 +112,7 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
         let is_list_of_devices = value.starts_with('[')
             && matches!(key.as_str(), "device" | "devices" | "device_ids" | "capabilities");
         let first = if is_list_of_devices { value.trim_start_matches(['[', ' ', '"', '\'']) } else { &value };
+        let is_on = value.eq_ignore_ascii_case("true");
         let has = |keys: &[&str]| keys.iter().any(|it| source.text.contains(it));
         match (key.as_str(), first.split([':', '"', '\'', ',', ']']).next()?) {
             (_, "cuda") if key.contains("device") || matches!(key.as_str(), "cuda" | "gpu" | "dev") => {
@@ -124,13 +125,13 @@ pub fn read(path: &str, source: &Source, target: Target) -> Vec<Hit> {
                 let hit = Hit::new(&transfers::INDEX, range).note_if(is_harmless);
                 Some(hit.remedy(format!("Write `{}` here, if the code takes a name.", target.as_str())))
             }
-            ("tf32" | "allow_tf32", "true" | "True") if !for_trainer || key != "tf32" => {
+            ("tf32" | "allow_tf32", _) if is_on && (!for_trainer || key != "tf32") => {
                 let is_hugging_faces = has(&["num_train_epochs", "output_dir", "base_model:"]);
                 setting(&key, &value, is_hugging_faces, range, target)
                     .or(Some(Hit::new(&precision::TF32, range)))
             }
             // Elsewhere than in Axolotl, these may well mean torch's own attention.
-            ("flash_attention" | "xformers_attention", "true") if has(&["base_model:"]) => {
+            ("flash_attention" | "xformers_attention", _) if is_on && has(&["base_model:"]) => {
                 Some(Hit::new(&FEATURE, range))
             }
             ("_target_", name) if let Some(package) = tables::package_of_module(name) => {

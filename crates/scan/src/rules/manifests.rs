@@ -139,7 +139,7 @@ pub fn script_header(source: &Source, target: Target) -> Vec<Hit> {
         // Each byte keeps its place.
         text += &if text.len() == start { line.to_owned() } else { line.replacen('#', " ", 1) };
     }
-    manifest(&text, target).unwrap_or_default()
+    manifest(&text.replace('\r', "\n"), target).unwrap_or_default()
 }
 
 /// Poetry takes a package from the source that its entry names.

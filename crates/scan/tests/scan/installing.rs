@@ -20,7 +20,10 @@ fn conda_s_lists_may_stand_in_brackets() {
 fn a_script_s_header_lists_dependencies() {
     let script = "#!/usr/bin/env python\n# /// script\n# dependencies = [\n#   \"torch\",\n#   \"triton\", # -> nvidia-dependency\n# ]\n#\n# ///\n# \"apex\"\nimport torch";
     check(script);
-    check(&script.replace('\n', "\r\n"));
+    for line_end in ["\r\n", "\r"] {
+        let found = scan(&[("train.py", &script.replace('\n', line_end))]);
+        assert_eq!(alarms(&found), ["train.py:5 nvidia-dependency"]);
+    }
     check("# /// script\n# dependencies = [\"triton; sys_platform == 'linux'\"]\n# ///");
 }
 

@@ -167,7 +167,7 @@ fn the_settings_of_fine_tuning_tools_and_compose_select_cuda() {
         "flash_attn: fa2 # -> cuda-feature\nenable_liger_kernel: true # -> cuda-feature\nflash_attn: sdpa",
         "quantization_bit: 4 # -> cuda-feature\nuse_vllm: true # -> cuda-feature\nuse_vllm: false",
         "base_model: a/b\nflash_attention: true # -> cuda-feature\ntf32: true # -> tf32",
-        "flash_attention: true\nallow_tf32: true # -> tf32\ntf32: false",
+        "flash_attention: true\nallow_tf32: TRUE # -> tf32\ntf32: false",
         "services:\n  train:\n    gpus: all # -> nvidia-container",
     ] {
         crate::check_for(portproof_model::Target::Mps, "run.yaml", settings);
