@@ -166,7 +166,7 @@ impl Hit {
     }
 
     pub fn impact(self, impact: Impact) -> Self {
-        Self { chosen_impact: Some(impact), ..self }
+        Self { impact, chosen_impact: Some(impact), ..self }
     }
 
     /// Lowers the hit to a note if `harmless`.

@@ -23,7 +23,7 @@ use crate::python::outline::{Block, BlockId, MAIN, Outline};
 use crate::python::syntax::{has_word, mentions};
 use crate::rules::installs::{self, Requests};
 use crate::rules::operators::{self, Operators};
-use crate::rules::{cmake, configs, manifests, native, scripts, translation, variables};
+use crate::rules::{cmake, configs, manifests, native, scripts, shipping, translation, variables};
 
 #[rustfmt::skip]
 const SIDE_FOLDERS: &[&str] = &[
@@ -135,11 +135,11 @@ impl File {
             self.lines = memchr::memchr_iter(b'\n', source.code().as_bytes()).count() as u64;
         }
         if matches!(files::file_name(&self.path), "setup.py" | "setup.cfg" | "pyproject.toml") {
-            self.installed_modules = manifests::listed_modules(&source);
-            self.installed_scripts = manifests::listed_scripts(&source);
+            self.installed_modules = shipping::listed_modules(&source);
+            self.installed_scripts = shipping::listed_scripts(&source);
             self.declared = declared::read(&source);
         } else if self.path.ends_with("config.json") {
-            self.remote_modules = manifests::remote_modules(&source);
+            self.remote_modules = shipping::remote_modules(&source);
         }
         if target == Target::Rocm {
             self.named_sources = translation::named_sources(self.format, &source);
@@ -237,7 +237,7 @@ impl File {
                 scripts::script(source, target, false).into_iter().chain(option).collect()
             }
             Format::Container => {
-                self.installed_scripts = manifests::copied_scripts(source);
+                self.installed_scripts = shipping::copied_scripts(source);
                 scripts::script(source, target, true)
             }
             Format::Submodules => self.empty_submodules(folder, source),

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use portproof_model::Target;
-use portproof_model::scan::Impact;
 use regex::Regex;
 use rustc_hash::FxHashSet;
 
@@ -60,7 +59,6 @@ pub fn settle(folder: &Path, files: &mut Vec<File>, target: Target) {
             } else if hit.impact.asks_for_action() && (is_passed_over || is_constraint && hit.is(&DEPENDENCY))
             {
                 *hit = optional(hit.clone());
-                hit.impact = Impact::Note;
             }
         }
     }

@@ -156,6 +156,10 @@ impl<'a> Names<'a> {
         self.qualified(expr).is_some_and(|qualified| qualified == name)
     }
 
+    pub fn gets_from_environment(&self, function: &Expr) -> bool {
+        matches!(self.qualified(function).as_deref(), Some("os.environ.get" | "os.getenv"))
+    }
+
     /// The `name` of `torch.device(name)`, and anything else as it is.
     pub fn inside_device<'e>(&self, expr: &'e Expr) -> &'e Expr {
         let made = expr.as_call_expr().filter(|call| self.is(&call.func, "torch.device"));

@@ -379,6 +379,11 @@ pub fn is_about_processes(word: &str) -> bool {
 
 /// Variables that only a scheduler or a multi-process launcher sets.
 pub fn is_launcher_variable(name: &str) -> bool {
-    matches!(name, "RANK" | "LOCAL_RANK" | "WORLD_SIZE")
+    is_set_by_torchrun(name)
         || ["SLURM_", "PBS_", "LSB_", "SGE_", "OMPI_"].iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// It runs anywhere.
+pub fn is_set_by_torchrun(variable: &str) -> bool {
+    matches!(variable, "RANK" | "LOCAL_RANK" | "WORLD_SIZE")
 }

@@ -131,8 +131,9 @@ pub fn first_gpu(reader: &mut Reader, item: &ExprSubscript) {
 pub fn handed_on(reader: &mut Reader, call: &ExprCall) {
     let is_list =
         |it: &Expr| it.as_name_expr().is_some_and(|name| mentions(&name.id, &["gpu", "dev", "cuda"]));
+    let Some(callee) = call.func.as_name_expr() else { return };
     let Some(position) = call.arguments.args.iter().position(is_list) else { return };
-    let Some(function) = call.func.as_name_expr().and_then(|it| reader.function_named(&it.id)) else {
+    let Some(function) = reader.function_named(&callee.id) else {
         return;
     };
     let Some(parameter) = function.parameters.iter_non_variadic_params().nth(position) else { return };

@@ -306,7 +306,5 @@ pub fn in_group(hit: Hit, group: &str, target: Target) -> Hit {
 
 /// Such a member, once it is known to be installed.
 pub fn requested(hit: Hit, why: &str) -> Hit {
-    let mut hit = hit.impact(Blocks).when(When::Always).detail(why);
-    hit.impact = Blocks;
-    hit
+    hit.impact(Blocks).when(When::Always).detail(why)
 }

@@ -59,11 +59,12 @@ pub fn requests(source: &Source, target: Target) -> Requests {
             let pairs = line.split_whitespace().zip(line.split_whitespace().skip(1));
             pairs.filter(move |(flag, _)| flags.contains(flag)).map(|(_, value)| value)
         };
-        let listed = installed(line).and_then(|it| it.split_once(".[")?.1.split(']').next());
+        let packages = installed(line);
+        let listed = packages.and_then(|it| it.split_once(".[")?.1.split(']').next());
         let named = after(&["--extra", "--group"]).filter(|_| line.contains("uv "));
         let extras = listed.into_iter().flat_map(|it| it.split(',')).chain(named);
         requests.extras.extend(extras.map(|it| Word::of(it.trim())));
-        let lists = after(&["-r"]).take_while(|_| installed(line).is_some());
+        let lists = after(&["-r"]).filter(|_| packages.is_some());
         requests.lists.extend(lists.map(|it| it.trim_start_matches("./").to_owned()));
     }
     requests

@@ -114,8 +114,6 @@ pub fn beyond_translation(hit: Hit) -> Hit {
     let detail = "Its source holds PTX or one of NVIDIA's own libraries, which ROCm cannot translate.";
     let mut hit = hit.impact(Blocks).tie(Tie::Required).detail(detail).remedy(WRITE_A_FALLBACK);
     hit.reason = None;
-    // It may already have been given its impact on the target.
-    hit.impact = Blocks;
     hit
 }
 
@@ -289,7 +287,7 @@ fn shows_its_ending(reader: &Reader, file: &Expr) -> bool {
 fn note_extension(reader: &mut Reader, call: &ExprCall) {
     let callee = last_name(&call.func).unwrap_or_default();
     // Whatever it is called, torch gives a `.cu` source to nvcc.
-    let is_misnamed = callee == "CppExtension" && mentions(reader.text(&call.arguments), CU_ENDINGS);
+    let lists_cuda_source = callee == "CppExtension" && mentions(reader.text(&call.arguments), CU_ENDINGS);
     let links_cuda = callee.ends_with("Extension")
         && callee != "CUDAExtension"
         && keyword(call, "libraries").and_then(elements).is_some_and(|all| {
@@ -297,7 +295,7 @@ fn note_extension(reader: &mut Reader, call: &ExprCall) {
                 .filter_map(string)
                 .any(|it| matches!(it, "cudart" | "cuda" | "cublas" | "cudnn" | "cufft"))
         });
-    let is_misnamed = is_misnamed || links_cuda;
+    let is_misnamed = lists_cuda_source || links_cuda;
     reader.report_if(is_misnamed, Hit::new(&EXTENSION_BUILD, call));
     let builds = callee.ends_with("xtension") && callee != "CppExtension" || callee.ends_with("_ext");
     // A script that calls nvcc for one module may build others from plain C or Cython.

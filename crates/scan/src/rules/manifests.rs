@@ -100,32 +100,36 @@ fn field<'a>(value: &'a DeValue, name: &str) -> Option<&'a str> {
 pub fn manifest(text: &str, target: Target) -> Result<Vec<Hit>, String> {
     let mut hits = Vec::new();
     let document = parse(text)?;
-    let uv = document.get("tool").and_then(|tool| tool.get_ref().get("uv"));
-    let named = uv.and_then(|uv| uv.get_ref().get("default-groups")?.get_ref().as_array());
-    let usual: Vec<&str> =
-        named.map_or(vec!["dev"], |all| all.iter().filter_map(|it| it.get_ref().as_str()).collect());
     search_table(&document, "", target, &mut hits);
-    // uv installs these groups unasked, and Poetry all that are not marked optional.
-    let poetry = document.get("tool").and_then(|tool| tool.get_ref().get("poetry"));
-    let groups = poetry.and_then(|it| it.get_ref().get("group")?.get_ref().as_table()).into_iter().flatten();
-    let plain = groups
-        .filter(|(_, it)| it.get_ref().get("optional").and_then(|it| it.get_ref().as_bool()) != Some(true));
-    let listed = |name| {
-        document.get("dependency-groups")?.get_ref().get(name).map(|list| (name, Some(range_of(list))))
-    };
-    for (group, place) in
-        usual.into_iter().filter_map(listed).chain(plain.map(|(name, _)| (&**name.get_ref(), None)))
-    {
-        // An extra may have the same name.
+    for (group, place) in default_groups(&document) {
         let members = hits.iter_mut().filter(|hit| {
             hit.when == When::Requested(Word::of(group))
                 && place.is_none_or(|it| it.contains_range(hit.range))
         });
         members.for_each(|hit| *hit = requested(hit.clone(), "Its group is installed by default."));
     }
-    hits.extend(uv.and_then(|uv| sources_in_indexes(uv.get_ref(), target)).into_iter().flatten());
-    hits.extend(poetry.and_then(|it| sources_in_poetry(it.get_ref(), target)).into_iter().flatten());
+    let (uv, poetry) = (tool(&document, "uv"), tool(&document, "poetry"));
+    hits.extend(uv.and_then(|uv| sources_in_indexes(uv, target)).into_iter().flatten());
+    hits.extend(poetry.and_then(|it| sources_in_poetry(it, target)).into_iter().flatten());
     Ok(hits)
+}
+
+fn tool<'t, 'i>(document: &'t DeTable<'i>, name: &str) -> Option<&'t DeValue<'i>> {
+    Some(document.get("tool")?.get_ref().get(name)?.get_ref())
+}
+
+/// Those that uv or Poetry installs unasked. uv's come with their place, since an extra may have the same name.
+fn default_groups<'t>(document: &'t DeTable) -> Vec<(&'t str, Option<TextRange>)> {
+    let named = tool(document, "uv").and_then(|uv| uv.get("default-groups")?.get_ref().as_array());
+    let of_uv = named.map_or(vec!["dev"], |all| all.iter().filter_map(|it| it.get_ref().as_str()).collect());
+    let placed = |name| Some((name, Some(range_of(document.get("dependency-groups")?.get_ref().get(name)?))));
+    let of_poetry = tool(document, "poetry").and_then(|it| it.get("group")?.get_ref().as_table());
+    let plain = of_poetry.into_iter().flatten().filter(|(_, group)| !is_marked_optional(group.get_ref()));
+    of_uv.into_iter().filter_map(placed).chain(plain.map(|(name, _)| (&**name.get_ref(), None))).collect()
+}
+
+fn is_marked_optional(entry: &DeValue) -> bool {
+    entry.get("optional").and_then(|flag| flag.get_ref().as_bool()) == Some(true)
 }
 
 /// The TOML in a script's `# /// script` comment, which uv and pipx install from.
@@ -253,7 +257,7 @@ pub fn lock(source: &Source, target: Target) -> Result<Vec<Hit>, String> {
         let text = format!("{name}=={}", field(package, "version").unwrap_or_default());
         let hit = requirement(&text, range_of(package.get("name")?), target)?;
         let own_marker = field(package, "markers").or_else(|| field(package, "marker")).unwrap_or_default();
-        let is_optional = package.get("optional").and_then(|flag| flag.get_ref().as_bool()) == Some(true);
+        let is_optional = is_marked_optional(package);
         let needs = packages.iter().filter_map(|user| Some((field(user, "name")?, needed_by(user, name)?)));
         let needs: Vec<(&str, &str)> = needs.collect();
         // torch brings its own NVIDIA libraries, and its other builds do not.
@@ -291,59 +295,4 @@ fn is_only_an_extra(packages: &[&DeValue], name: &str) -> bool {
         groups.flatten().filter_map(|groups| groups.get_ref().as_table()).flat_map(|groups| groups.values());
     let mut needs = lists.filter_map(|list| list.get_ref().as_array()).flatten();
     needs.any(|need| field(need.get_ref(), "name") == Some(name))
-}
-
-/// The entries under one of these keys, as a list in brackets or, in setup.cfg, as indented lines.
-fn listed_under<'s>(source: &'s Source, keys: &[&str]) -> impl Iterator<Item = &'s str> + use<'s> {
-    let is_key = |&(at, _): &(usize, _)| {
-        !source.text[..at].ends_with(|c: char| c == '_' || c == '-' || c.is_alphanumeric())
-    };
-    let mut places = keys.iter().flat_map(|key| source.text.match_indices(key).filter(is_key));
-    let rest = places.find_map(|(at, key)| source.text[at + key.len()..].trim_start().strip_prefix('='));
-    let rest = rest.unwrap_or_default();
-    let list = match rest.trim_start().strip_prefix('[') {
-        Some(bracketed) => bracketed.split(']').next().into_iter().collect(),
-        None => rest
-            .lines()
-            .enumerate()
-            .take_while(|(at, line)| *at == 0 || line.starts_with([' ', '\t']))
-            .map(|it| it.1)
-            .collect::<Vec<_>>(),
-    };
-    list.into_iter()
-}
-
-pub fn listed_modules(source: &Source) -> Vec<String> {
-    let lines = listed_under(source, &["py_modules", "py-modules"]);
-    let listed: Vec<String> = lines.flat_map(crate::python::syntax::words).map(str::to_owned).collect();
-    // With no list, the build tools look for a module of the project's name.
-    let own_name = || listed_under(source, &["name"]).next()?.split(['"', '\'']).nth(1);
-    if listed.is_empty() {
-        own_name().map(|it| it.to_lowercase().replace('-', "_")).into_iter().collect()
-    } else {
-        listed
-    }
-}
-
-/// The Python files that a Dockerfile copies by name, unless it also takes all of them.
-pub fn copied_scripts(source: &Source) -> Vec<String> {
-    let commands =
-        source.lines().filter_map(|(_, line)| line.strip_prefix("COPY ").or(line.strip_prefix("ADD ")));
-    let copied: Vec<&str> = commands.flat_map(|it| it.split_whitespace().rev().skip(1)).collect();
-    let takes_all = copied.iter().any(|it| matches!(*it, "." | "./" | "*.py" | "*"));
-    let named = copied.into_iter().filter(|it| !takes_all && it.ends_with(".py"));
-    named.map(|it| it.trim_start_matches("./").to_owned()).collect()
-}
-
-pub fn listed_scripts(source: &Source) -> Vec<String> {
-    let parts = listed_under(source, &["scripts", "script-files"]).flat_map(|it| it.split([',', '"', '\'']));
-    parts.map(|it| it.trim().trim_start_matches("./").to_owned()).filter(|it| !it.is_empty()).collect()
-}
-
-/// The `modeling_x` of `"auto_map": {"AutoModel": "modeling_x.Net"}`.
-pub fn remote_modules(source: &Source) -> Vec<String> {
-    let map = source.text.split_once("\"auto_map\"").and_then(|(_, rest)| rest.split('}').next());
-    let names = map.unwrap_or_default().split('"').filter_map(|it| it.split_once('.'));
-    // A name may start with the repository that the file is published in.
-    names.filter_map(|(module, _)| module.rsplit("--").next()).map(str::to_owned).collect()
 }

@@ -36,6 +36,7 @@ pub mod setup_scripts;
 mod shared_libraries;
 mod shell_flow;
 mod shell_tests;
+pub mod shipping;
 pub mod switches;
 pub mod system;
 pub mod tensor_types;

@@ -98,7 +98,7 @@ pub fn is_for_make(test: &str) -> bool {
 }
 
 pub fn asks_for_tool(test: &str) -> bool {
-    mentions(test, PROBES)
+    only_looks(test)
         || test.trim_start_matches("if ").trim_start_matches([' ', '!']).starts_with("nvidia-smi")
         || test.contains("/usr/local/cuda") && mentions(test, &["-d ", "-e ", "-f ", "-x ", "wildcard "])
 }

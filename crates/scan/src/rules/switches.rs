@@ -218,10 +218,7 @@ fn is_on_by_default(reader: &Reader, value: &Expr) -> bool {
         Expr::Call(call) => match (last_name(&call.func), &*call.arguments.args) {
             (Some("int" | "bool"), [inner]) => is_on_by_default(reader, inner),
             (Some("lower" | "strip"), []) => method(call).is_some_and(|(it, _)| is_on_by_default(reader, it)),
-            (_, [_, default]) => {
-                is_on(default)
-                    && ["os.environ.get", "os.getenv"].iter().any(|it| reader.names.is(&call.func, it))
-            }
+            (_, [_, default]) => is_on(default) && reader.names.gets_from_environment(&call.func),
             _ => false,
         },
         _ => false,
@@ -230,7 +227,7 @@ fn is_on_by_default(reader: &Reader, value: &Expr) -> bool {
 
 /// `self.cuda = args.cuda` only hands the option on, and a list is what its text was parsed into.
 pub fn assignment(reader: &mut Reader, target: &Expr, value: &Expr) {
-    if let Some(name) = last_name(target).filter(|it| is_switch(it) && is_on_by_default(reader, value)) {
+    if let Some(name) = last_name(target).filter(|it| is_on_by_default(reader, value) && is_switch(it)) {
         option(reader, value, name, &Scalar::Flag(true));
     } else if let Some(name) = target.as_name_expr().filter(|_| reader.function.is_none()) {
         // Where the file tests its own constant, the lines behind that test are reported.

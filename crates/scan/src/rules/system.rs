@@ -12,7 +12,7 @@ use crate::hit::{Hit, Tie};
 use crate::python::Reader;
 use crate::python::slot::Slot;
 use crate::python::syntax::{self, last_name};
-use crate::python::truth::is_launcher_variable;
+use crate::python::truth::{is_launcher_variable, is_set_by_torchrun};
 
 pub const RULES: &[&Rule] =
     &[&UNGUARDED_MAIN, &LAMBDA, &STATE, &LINUX, &PATH, &SCHEDULER, &PROGRAM, &CASE_CLASH];
@@ -179,11 +179,6 @@ fn is_tail(reader: &Reader, path: &Expr) -> bool {
     let Some(Expr::BinOp(sum)) = around else { return false };
     let is_new_argument = syntax::string(&sum.left).is_some_and(|it| it.ends_with(' '));
     sum.right.start() == path.start() && !is_new_argument
-}
-
-/// It runs anywhere.
-fn is_set_by_torchrun(variable: &str) -> bool {
-    matches!(variable, "RANK" | "LOCAL_RANK" | "WORLD_SIZE")
 }
 
 pub fn subscript(reader: &mut Reader, item: &ExprSubscript) {

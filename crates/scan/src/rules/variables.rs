@@ -31,18 +31,19 @@ pub fn string(reader: &mut Reader, expr: &Expr, text: &str) {
     if !is_for_cuda(text) {
         return;
     }
-    let is_getter = |it: &Expr| reader.names.is(it, "os.environ.get") || reader.names.is(it, "os.getenv");
     let (is_read, is_needed) = match reader.parents[..] {
         [.., Expr::Subscript(item)] if item.ctx.is_load() => {
             (true, reader.names.is(&item.value, "os.environ"))
         }
         // Without a default the result is `None`, which has no methods.
-        [.., Expr::Attribute(_), Expr::Call(call)] if is_getter(&call.func) => {
+        [.., Expr::Attribute(_), Expr::Call(call)] if reader.names.gets_from_environment(&call.func) => {
             (true, call.arguments.len() == 1)
         }
-        [.., Expr::Call(call)] => {
-            (is_getter(&call.func) && !reader.statement.is_some_and(|it| it.is_if_stmt()), false)
-        }
+        [.., Expr::Call(call)] => (
+            reader.names.gets_from_environment(&call.func)
+                && !reader.statement.is_some_and(|it| it.is_if_stmt()),
+            false,
+        ),
         _ => (false, false),
     };
     let hit = Hit::new(&VARIABLE, expr);

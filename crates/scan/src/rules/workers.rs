@@ -180,8 +180,8 @@ fn runs_in_pool(reader: &Reader) -> bool {
             .iter()
             .any(|it| code.contains(&format!("{it}{name},")))
     };
-    reader.function.is_some_and(|it| is_handed(&it.name))
-        && (code.contains("Pool(") || code.contains("ProcessPoolExecutor("))
+    let has_pool = || code.contains("Pool(") || code.contains("ProcessPoolExecutor(");
+    reader.function.is_some_and(|it| has_pool() && is_handed(&it.name))
         && !mentions(code, &["thread", "dummy", "initializer"])
         && !names_fork(reader)
 }
